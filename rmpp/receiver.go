@@ -1,0 +1,286 @@
+package rmpp
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	"github.com/ibwire/ibwire/mad"
+)
+
+const (
+	// acksPerGap lets the Sender see repeatsMeanLoss repeats though one is lost.
+	acksPerGap = repeatsMeanLoss + 2
+	// maxReminders bounds the ACKs that one packet from a silent peer can draw.
+	maxReminders = 6
+)
+
+// A Receiver receives one message. It is not safe for concurrent use.
+type Receiver struct {
+	transfer
+	message []byte
+
+	inOrder uint32 // every segment up to here has come
+	highest uint32
+	early   []bool // segments beyond inOrder, by number modulo the window
+
+	firstLength uint32 // PayloadLength of segment 1
+	total       uint32 // 0 until the first or the last segment tells
+	size        int64  // of the message, once total is known
+
+	acked      uint32
+	windowLast uint32
+	ackDue     bool
+	gapAcks    int
+
+	lastActive     time.Time
+	wait           time.Duration
+	reminders      int
+	responseWindow uint32
+}
+
+// NewReceiver returns a Receiver that builds the message in buf, which may be
+// nil. Beyond buf, it allocates at most four times what has come, counting the
+// gaps inside the window as come.
+func NewReceiver(buf []byte, cfg *Config) *Receiver {
+	r := &Receiver{message: buf[:0], windowLast: 1, wait: firstWait}
+	r.cfg = cfg.WithDefaults()
+	return r
+}
+
+// Receive takes a packet from the peer, and does not retain it. It reports
+// false for one that brought nothing new: a duplicate, a segment beyond the
+// window or before the first, or no part of a transfer. Keep a Receiver for
+// some seconds after it is done, to repeat the last ACK if that is lost.
+func (r *Receiver) Receive(now time.Time, packet []byte) bool {
+	var h Header
+	if r.err != nil || !h.read(packet) {
+		return false
+	}
+	if r.done {
+		return r.receiveAfterEnd(&h)
+	}
+	if r.inOrder == 0 {
+		if h.violation() == StatusOK && (h.Type != TypeData || h.SegmentNumber != 1) {
+			return false
+		}
+		r.setHeaders(packet)
+		r.headers[methodOffset] ^= byte(mad.MethodResponseBit)
+		r.started = now
+	}
+	if r.endedBy(&h) {
+		r.message = nil
+		return true
+	}
+	if h.Type != TypeData || !r.sameExchange(packet) {
+		return false
+	}
+	fresh := r.receiveSegment(now, &h, packet)
+	if r.err != nil {
+		r.message = nil
+		return true
+	}
+	return fresh
+}
+
+func (r *Receiver) receiveAfterEnd(h *Header) bool {
+	if h.violation() != StatusOK {
+		return false
+	}
+	if h.Type == TypeAck && h.SegmentNumber == 0 {
+		r.responseWindow = h.Length
+		return true
+	}
+	r.ackDue = r.ackDue || h.Type == TypeData
+	return false
+}
+
+// sameExchange compares the class, method and attribute with those of segment 1.
+func (r *Receiver) sameExchange(packet []byte) bool {
+	const attributeOffset = 16
+	return packet[1] == r.headers[1] && packet[methodOffset]^byte(mad.MethodResponseBit) == r.headers[methodOffset] &&
+		[2]byte(packet[attributeOffset:]) == [2]byte(r.headers[attributeOffset:])
+}
+
+func (r *Receiver) receiveSegment(now time.Time, h *Header, packet []byte) bool {
+	segment, window := h.SegmentNumber, uint32(r.cfg.Window)
+	switch {
+	case segment == 1 && r.inOrder > 0 && !r.repeatsFirst(h, packet):
+		// Going on could join the halves of two different answers.
+		r.fail(StatusUnspecified, "the peer began again with another message")
+		return false
+	case segment <= r.inOrder:
+		r.ackDue = r.ackDue || segment <= r.acked || r.highest > r.inOrder
+		return false
+	case segment-r.inOrder > window, r.highest > r.inOrder && r.early[segment%window]:
+		return false
+	}
+	data, ok := r.segmentBytes(h, packet)
+	if !ok {
+		return false
+	}
+	r.store(segment, packet, data)
+
+	if segment != r.inOrder+1 {
+		if r.early == nil {
+			r.early = make([]bool, window)
+		}
+		r.early[segment%window], r.highest = true, max(r.highest, segment)
+		r.gapAcks++
+		r.ackDue = r.ackDue || r.gapAcks <= acksPerGap
+		return true
+	}
+	if segment == 2 {
+		r.wait = 4*now.Sub(r.started) + 10*time.Millisecond
+	}
+	filledGap := r.highest > segment
+	for r.inOrder++; r.inOrder < r.highest && r.early[(r.inOrder+1)%window]; r.inOrder++ {
+		r.early[(r.inOrder+1)%window] = false
+	}
+	r.highest = max(r.highest, r.inOrder)
+	r.lastProgress, r.lastActive, r.gapAcks, r.reminders = now, now, 0, 0
+	r.done = r.inOrder == r.total
+	// An ACK at half the window keeps the peer sending while it travels.
+	r.ackDue = r.ackDue || r.done || segment == 1 || filledGap || r.inOrder-r.acked >= (window+1)/2
+	return true
+}
+
+func (r *Receiver) repeatsFirst(h *Header, packet []byte) bool {
+	return h.Length == r.firstLength && bytes.Equal(packet[r.dataOffset:mad.Size], r.message[r.dataOffset:mad.Size])
+}
+
+// segmentBytes returns a segment's data without padding, or fails the transfer
+// if the segment breaks a limit or disagrees with the others about the length.
+func (r *Receiver) segmentBytes(h *Header, packet []byte) ([]byte, bool) {
+	segment, isLast := h.SegmentNumber, h.Flags&FlagLast != 0
+	data := packet[r.dataOffset:mad.Size]
+	consistent := true
+	if segment == 1 {
+		r.firstLength = h.Length
+		if h.Length != 0 {
+			r.total, r.size, consistent = r.announced(h.Length)
+		}
+	}
+	end := r.start(segment) + int64(len(data))
+	if isLast {
+		if h.Length < uint32(r.classHeader) || h.Length > payloadSize {
+			r.fail(StatusBadLength, fmt.Sprintf("last segment has PayloadLength %d", h.Length))
+			return nil, false
+		}
+		data = data[:int(h.Length)-r.classHeader]
+		end = r.start(segment) + int64(len(data))
+		if r.total == 0 {
+			r.total, r.size = segment, end
+		}
+		consistent = consistent && segment == r.total && end == r.size && segment > r.highest
+	} else if r.total != 0 && segment >= r.total {
+		consistent = false
+	}
+	if size := max(end, r.size); size > int64(r.cfg.MaxMessage) {
+		r.fail(StatusNoResources, fmt.Sprintf("message of %d bytes or more is over the limit of %d", size, r.cfg.MaxMessage))
+		return nil, false
+	}
+	if !consistent {
+		r.fail(StatusBadLength, fmt.Sprintf("segment %d does not fit a message of %d segments and %d bytes", segment, r.total, r.size))
+	}
+	return data, consistent
+}
+
+func (r *Receiver) store(segment uint32, packet, data []byte) {
+	start := int(r.start(segment))
+	end := start + len(data)
+	if end > cap(r.message) {
+		r.message = append(make([]byte, 0, r.capacityFor(end)), r.message...)
+	}
+	r.message = r.message[:max(end, len(r.message))]
+	if segment == 1 {
+		copy(r.message, packet[:start])
+	}
+	copy(r.message[start:], data)
+}
+
+// capacityFor lets the announced size trim an allocation but never enlarge it.
+// Growing through its quarters lands on it exactly, having copied a third.
+func (r *Receiver) capacityFor(need int) int {
+	if r.total == 0 {
+		return min(2*int(min(int64(need), 1<<29)), r.cfg.MaxMessage)
+	}
+	capacity := int(r.size)
+	for capacity/4 >= need {
+		capacity /= 4
+	}
+	return capacity
+}
+
+// Next appends the next packet to send to b. It reports false if none is due.
+func (r *Receiver) Next(now time.Time, b []byte) ([]byte, bool) {
+	// Comparing with == spares the arithmetic when a segment has just come.
+	if !r.done && r.inOrder > 0 && (r.ackDue || now != r.lastActive) {
+		r.expire(now)
+	}
+	if r.err != nil {
+		return r.appendFarewell(b)
+	}
+	if !r.ackDue {
+		return b, false
+	}
+	r.ackDue, r.acked = false, r.inOrder
+	if r.done {
+		r.windowLast = max(r.windowLast, r.inOrder)
+	} else {
+		r.windowLast = r.inOrder + uint32(r.cfg.Window)
+	}
+	return r.appendPacket(b, Header{Type: TypeAck, SegmentNumber: r.acked, Length: r.windowLast}, nil), true
+}
+
+func (r *Receiver) expire(now time.Time) {
+	switch {
+	case now.Before(r.Deadline()):
+	case now.Before(r.giveUpAt()):
+		// The last ACK may be lost, and Linux would wait 2 s for it.
+		r.ackDue, r.lastActive = true, now
+		r.reminders++
+	default:
+		r.fail(StatusTooSlow, fmt.Sprintf("segment %d has not come after %v", r.inOrder+1, now.Sub(r.started).Round(time.Millisecond)))
+		r.message = nil
+	}
+}
+
+// Deadline returns when to call Next if no packet comes first. It is the zero
+// Time before the first segment and once the transfer is done.
+func (r *Receiver) Deadline() time.Time {
+	if r.done || r.inOrder == 0 {
+		return time.Time{}
+	}
+	if r.reminders >= maxReminders {
+		return r.giveUpAt()
+	}
+	return earlier(r.lastActive.Add(r.boundWait(r.boundWait(r.wait)<<r.reminders)), r.giveUpAt())
+}
+
+// Abort ends the transfer and drops the message. Next then returns the STOP or
+// ABORT, even in place of the last ACK.
+func (r *Receiver) Abort(status Status) {
+	r.abort(status)
+	r.message = nil
+}
+
+// Done reports whether the transfer has ended. Next may still have a last packet.
+func (r *Receiver) Done() bool { return r.done }
+
+// Err returns the [*AbortError] of a transfer that failed, or nil.
+func (r *Receiver) Err() error { return r.error() }
+
+// Take hands over the message, with the headers of its first segment. It
+// returns nil unless all of it has come, and on later calls.
+func (r *Receiver) Take() []byte {
+	if !r.done {
+		return nil
+	}
+	message := r.message
+	r.message = nil
+	return message
+}
+
+// Memory returns how many bytes the Receiver holds for the message.
+func (r *Receiver) Memory() int { return cap(r.message) }

@@ -1,0 +1,118 @@
+package rmpp
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ibwire/ibwire/mad"
+)
+
+// firstWait stands in for a round trip until one has been measured.
+const firstWait = 100 * time.Millisecond
+
+// transfer is what a Sender and a Receiver share: the headers for control
+// packets, the time limits and the way a transfer ends.
+type transfer struct {
+	cfg Config
+	layout
+	headers [64]byte // of this end's packets, up to the data offset
+
+	started      time.Time
+	lastProgress time.Time
+	peerRespTime RespTime
+
+	done      bool
+	err       *AbortError
+	farewell  Status // a STOP or ABORT that Next has yet to return
+	hasHeader bool
+}
+
+func (t *transfer) setHeaders(packet []byte) {
+	t.layout = layoutOf(classOf(packet))
+	copy(t.headers[:], packet[:t.dataOffset])
+	t.hasHeader = true
+}
+
+// fail ends the transfer and tells the peer.
+func (t *transfer) fail(status Status, detail string) {
+	t.done, t.err = true, &AbortError{Status: status, detail: detail}
+	if t.hasHeader {
+		t.farewell = status
+	}
+}
+
+func (t *transfer) abort(status Status) {
+	if t.err != nil {
+		return
+	}
+	if status != StatusNoResources && status < StatusTooSlow {
+		status = StatusUnspecified
+	}
+	t.fail(status, "")
+}
+
+// endedBy applies a packet that ends the transfer, and reports whether h is one.
+func (t *transfer) endedBy(h *Header) bool {
+	if status := h.violation(); status != StatusOK {
+		t.fail(status, "")
+		return true
+	}
+	if h.Type == TypeStop || h.Type == TypeAbort {
+		t.done, t.err = true, &AbortError{Status: h.Status, Remote: true}
+		return true
+	}
+	t.peerRespTime = h.RespTime
+	return false
+}
+
+func (t *transfer) error() error {
+	if t.err == nil {
+		return nil
+	}
+	return t.err
+}
+
+func (t *transfer) giveUpAt() time.Time {
+	return earlier(t.lastProgress.Add(t.cfg.patience()), t.started.Add(t.cfg.MaxDuration))
+}
+
+// boundWait keeps a wait between what the peer asked for and the Timeout.
+func (t *transfer) boundWait(wait time.Duration) time.Duration {
+	if t.peerRespTime != 0 && t.peerRespTime != noRespTime {
+		wait = max(wait, 4096*time.Nanosecond<<t.peerRespTime)
+	}
+	return min(wait, t.cfg.Timeout)
+}
+
+func (t *transfer) appendPacket(b []byte, h Header, data []byte) []byte {
+	n := len(b)
+	b = slices.Grow(b, mad.Size)[:n+mad.Size]
+	packet := (*[mad.Size]byte)(b[n:])
+	*(*[len(t.headers)]byte)(packet[:]) = t.headers
+	h.Version, h.RespTime = Version, t.cfg.RespTime
+	h.Flags |= FlagActive
+	h.put(packet[mad.HeaderSize:])
+	if end := t.dataOffset + copy(packet[t.dataOffset:], data); end < mad.Size {
+		clear(packet[end:])
+	}
+	return b
+}
+
+func (t *transfer) appendFarewell(b []byte) ([]byte, bool) {
+	if t.farewell == StatusOK {
+		return b, false
+	}
+	h := Header{Type: TypeAbort, Status: t.farewell}
+	if t.farewell == StatusNoResources {
+		h.Type = TypeStop
+	}
+	t.farewell = StatusOK
+	return t.appendPacket(b, h, nil), true
+}
+
+func earlier(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
