@@ -1,0 +1,164 @@
+package ibumad
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/ibwire/ibwire/mad"
+)
+
+// Device is an RDMA device as sysfs describes it. Its texts come from the
+// driver or the administrator and may hold any bytes.
+type Device struct {
+	Name            string
+	NodeType        string // "CA", "switch", "router", "RNIC", ...
+	NodeDescription string
+	NodeGUID        mad.GUID
+	SystemImageGUID mad.GUID
+	Model           string // such as "MT4123"; empty if the driver does not say
+	FirmwareVersion string
+	HardwareVersion string
+	Ports           []Port
+	// Warnings name the files that could not be read. Their fields are zero.
+	Warnings []string `json:",omitempty"`
+}
+
+// Port is one port of a [Device]. Its P_Key and GID tables are in [Transport.Info].
+type Port struct {
+	Device         string
+	Port           mad.PortNum
+	GUID           mad.GUID      `json:"PortGUID"`
+	GID            mad.GID       // the first of its table
+	LinkLayer      string        // "InfiniBand" or "Ethernet"
+	State          mad.PortState `json:"PortState"`
+	PhysState      string        // "LinkUp", "Polling", "Disabled", ...
+	Gbps           float64       // of all lanes together
+	Width          string        // such as "4x"
+	Speed          string        // such as "EDR"
+	LID            mad.LID
+	LMC            uint8
+	SMLID          mad.LID
+	SMSL           mad.SL
+	CapabilityMask uint32
+	// Path is the port's umad device node, or empty if the kernel has none.
+	Path string
+	// Err says why the port cannot be opened, and is nil if it can.
+	Err error `json:"-"`
+	// Warnings name the files that could not be read. Their fields are zero.
+	Warnings []string `json:",omitempty"`
+
+	dir        string // in sysfs
+	nodeGUID   mad.GUID
+	lastPort   mad.PortNum
+	umad, issm node
+}
+
+const (
+	linkInfiniBand = "InfiniBand"
+	linkEthernet   = "Ethernet"
+	capSMDisabled  = 1 << 10
+)
+
+// String returns the device's name and the port's number.
+func (p Port) String() string { return fmt.Sprintf("%s port %d", p.Device, p.Port) }
+
+func (p *Port) isInfiniBand() bool { return p.LinkLayer == linkInfiniBand }
+func (p *Port) smDisabled() bool   { return p.CapabilityMask&capSMDisabled != 0 }
+
+// Devices lists the host's RDMA devices by name, usable or not. A host without
+// any gives an empty list. If cfg names a device or a port number, only those
+// are listed, and it is an [ErrNoPort] if there are none.
+func Devices(ctx context.Context, cfg *Config) ([]Device, error) {
+	c, err := cfg.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	devices, err := scan(ctx, &c)
+	if err != nil || c.Device == "" && c.Port == 0 {
+		return devices, err
+	}
+	return narrow(devices, &c)
+}
+
+func scan(ctx context.Context, cfg *Config) ([]Device, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	class := filepath.Join(cfg.SysDir, "class", "infiniband")
+	names, err := listNames(class)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list RDMA devices: %w", err)
+	}
+	nodes := scanMADNodes(cfg)
+	devices := make([]Device, 0, len(names))
+	for _, name := range names {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		d := readDevice(filepath.Join(class, name))
+		for i := range d.Ports {
+			nodes.assign(&d.Ports[i])
+		}
+		devices = append(devices, d)
+	}
+	return devices, nil
+}
+
+func readDevice(dir string) Device {
+	f := &folder{path: dir}
+	d := Device{
+		Name:            filepath.Base(dir),
+		NodeType:        required(f, "node_type", parseLabel),
+		NodeDescription: optional(f, "node_desc", parseText, ""),
+		NodeGUID:        required(f, "node_guid", mad.ParseGUID),
+		SystemImageGUID: optional(f, "sys_image_guid", mad.ParseGUID, 0),
+		Model:           optional(f, "hca_type", parseText, ""),
+		FirmwareVersion: optional(f, "fw_ver", parseText, ""),
+		HardwareVersion: optional(f, "hw_rev", parseText, ""),
+	}
+	names, err := listNames(filepath.Join(dir, "ports"))
+	if err != nil {
+		f.faults = append(f.faults, err)
+	}
+	for _, name := range names {
+		portDir := filepath.Join(dir, "ports", name)
+		number, err := parseNumber[mad.PortNum](name)
+		if err != nil {
+			f.faults = append(f.faults, fmt.Errorf("%s: %w", portDir, err))
+			continue
+		}
+		d.Ports = append(d.Ports, readPort(portDir, d.Name, number))
+	}
+	for i := range d.Ports {
+		d.Ports[i].nodeGUID, d.Ports[i].lastPort = d.NodeGUID, d.Ports[len(d.Ports)-1].Port
+	}
+	d.Warnings = f.warnings()
+	return d
+}
+
+func readPort(dir, device string, number mad.PortNum) Port {
+	f := &folder{path: dir}
+	p := Port{Device: device, Port: number, dir: dir}
+	p.readAddressing(f)
+	p.GID = required(f, "gids/0", mad.ParseGID)
+	p.GUID = p.GID.GUID()
+	p.LinkLayer = optional(f, "link_layer", parseLinkLayer, linkInfiniBand)
+	p.PhysState = required(f, "phys_state", parseLabel)
+	p.CapabilityMask = required(f, "cap_mask", parseNumber[uint32])
+	rate := required(f, "rate", parseRate)
+	p.Gbps, p.Width, p.Speed = rate.gbps, rate.width, rate.speed
+	p.Warnings = f.warnings()
+	return p
+}
+
+// readAddressing reads what the subnet manager sets.
+func (p *Port) readAddressing(f *folder) {
+	p.State = required(f, "state", parseState)
+	p.LID = required(f, "lid", parseNumber[mad.LID])
+	p.LMC = required(f, "lid_mask_count", parseNumber[uint8])
+	p.SMLID = required(f, "sm_lid", parseNumber[mad.LID])
+	p.SMSL = required(f, "sm_sl", parseNumber[mad.SL])
+}

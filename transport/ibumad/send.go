@@ -1,0 +1,160 @@
+package ibumad
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"syscall"
+	"time"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/umad"
+)
+
+const (
+	// keptBufferSize bounds the buffer that a Conn keeps between sends.
+	keptBufferSize = 64 << 10
+	// neighbourLife is how long after a write a RoCE peer counts as resolved.
+	// Linux takes several seconds to give up on a neighbour.
+	neighbourLife = time.Second
+	// duplicateWait bounds the wait for an earlier send of the same TID to leave.
+	duplicateWait = 32 * time.Millisecond
+)
+
+// sender is the state of Send. It belongs to whoever holds the turn.
+type sender struct {
+	buffer []byte
+	err    error
+	write  func(fd uintptr) // bound once, so that Send does not allocate
+
+	neighbour mad.GID
+	reached   time.Time
+}
+
+func (c *conn) Send(ctx context.Context, p *umad.Packet) error {
+	if err := c.check(ctx); err != nil {
+		return err
+	}
+	size, err := c.wireSize(p.Data)
+	if err != nil {
+		return err
+	}
+	h := header{agent: c.agent, timeoutMS: milliseconds(p.Timeout), retries: uint32(min(max(p.Retries, 0), math.MaxInt32))}
+	if err := c.port.address(&h, p.Addr, c.class.IsSM()); err != nil {
+		if ended := c.check(ctx); ended != nil {
+			return ended
+		}
+		return err
+	}
+	err = c.post(ctx, &h, p.Data, size)
+	// The kernel refuses a TID that is still in flight. A MAD that expects no
+	// answer is so only until its completion, which we cannot see.
+	for wait := time.Millisecond; errors.Is(err, syscall.EINVAL) && p.Timeout <= 0 && wait < duplicateWait; wait *= 2 {
+		select {
+		case <-time.After(wait):
+			err = c.post(ctx, &h, p.Data, size)
+		case <-c.done:
+			return c.cause
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	if err == nil {
+		return nil
+	}
+	return c.explainWrite(ctx, err)
+}
+
+// wireSize checks a message and returns how many bytes of it to write.
+func (c *conn) wireSize(data []byte) (int, error) {
+	if len(data) < mad.HeaderSize {
+		return 0, fmt.Errorf("%w: %d bytes end inside the header", mad.ErrMalformed, len(data))
+	}
+	if class := mad.Class(data[1]); class != c.class {
+		return 0, fmt.Errorf("a Conn of class %v cannot send class %v", c.class, class)
+	}
+	const rmppFlags, rmppActive = mad.HeaderSize + 2, 1
+	if c.kernelRMPP && c.class.HasRMPP() && len(data) > rmppFlags && data[rmppFlags]&rmppActive != 0 {
+		return max(len(data), c.class.DataOffset()), nil
+	}
+	if len(data) > mad.Size {
+		return 0, fmt.Errorf("%w: %d bytes are more than one MAD, and no transfer for the kernel to segment", mad.ErrMalformed, len(data))
+	}
+	return mad.Size, nil
+}
+
+// milliseconds rounds up, because zero tells the kernel to drop the response.
+func milliseconds(d time.Duration) uint32 {
+	if d <= 0 {
+		return 0
+	}
+	return uint32(min((d-1)/time.Millisecond+1, math.MaxInt32))
+}
+
+// post writes one message.
+func (c *conn) post(ctx context.Context, h *header, data []byte, size int) error {
+	if err := c.take(ctx, c.turn); err != nil {
+		return err
+	}
+	tx := &c.tx
+	if cap(tx.buffer) < headerSize+size {
+		tx.buffer = make([]byte, headerSize+size)
+	}
+	tx.buffer = tx.buffer[:headerSize+size]
+	h.put((*[headerSize]byte)(tx.buffer))
+	clear(tx.buffer[headerSize+copy(tx.buffer[headerSize:], data):])
+
+	peer := mad.GID(h.gid)
+	if c.port.isInfiniBand() || peer == tx.neighbour && time.Since(tx.reached) < neighbourLife {
+		return c.writeAndYield(peer)
+	}
+	// On RoCE the kernel resolves the neighbour inside write, for up to a
+	// second and whatever O_NONBLOCK says. The caller must be free to leave.
+	result := make(chan error, 1)
+	go func() { result <- c.writeAndYield(peer) }()
+	select {
+	case err := <-result:
+		return err
+	case <-c.done:
+		return c.cause
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// writeAndYield writes the buffer and gives up the turn.
+func (c *conn) writeAndYield(peer mad.GID) error {
+	tx := &c.tx
+	err := c.raw.Control(tx.write)
+	if err == nil {
+		err = tx.err
+	}
+	if tx.reached = (time.Time{}); err == nil {
+		tx.neighbour, tx.reached = peer, time.Now()
+	}
+	if cap(tx.buffer) > keptBufferSize {
+		tx.buffer = nil
+	}
+	<-c.turn
+	return err
+}
+
+func (c *conn) writeBuffer(fd uintptr) { c.tx.err = writeFD(fd, c.tx.buffer) }
+
+func (c *conn) explainWrite(ctx context.Context, err error) error {
+	if ended := c.check(ctx); ended != nil {
+		return ended
+	}
+	switch {
+	case errors.Is(err, syscall.EIO):
+		return c.removed()
+	case errors.Is(err, syscall.EINVAL):
+		return fmt.Errorf("write %s (the TID is still in flight, or the port rejects the address): %w", c.port.Path, err)
+	case errors.Is(err, syscall.ENODATA):
+		return fmt.Errorf("write %s (the local GID's slot is empty): %w", c.port.Path, err)
+	case errors.Is(err, syscall.ETIMEDOUT):
+		return fmt.Errorf("write %s (no neighbour has that GID): %w", c.port.Path, umad.ErrTimeout)
+	}
+	return fmt.Errorf("write %s: %w", c.port.Path, err)
+}
