@@ -1,0 +1,93 @@
+package wire
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// ParseUint reads a decimal or 0x number of at most width bits. A leading zero
+// does not mean octal.
+func ParseUint(text string, width int) (uint64, error) {
+	digits, base := text, 10
+	if hasHexPrefix(text) {
+		digits, base = text[2:], 16
+	}
+	v, err := strconv.ParseUint(digits, base, width)
+	if err != nil {
+		return 0, fmt.Errorf("%q is not a number from 0 to %d", text, ^uint64(0)>>(64-width))
+	}
+	return v, nil
+}
+
+func hasHexPrefix(text string) bool {
+	return strings.HasPrefix(text, "0x") || strings.HasPrefix(text, "0X")
+}
+
+// FormatEnum returns the name of v, or v in hex if it has none.
+func FormatEnum(names map[uint64]string, v uint64) string {
+	if name, ok := names[v]; ok {
+		return name
+	}
+	return "0x" + strconv.FormatUint(v, 16)
+}
+
+// FormatFlags returns the name of v, or else the names of its bits joined by
+// "|", with the nameless bits last in hex.
+func FormatFlags(names map[uint64]string, v uint64) string {
+	if name, ok := names[v]; ok {
+		return name
+	}
+	var parts []string
+	for rest := v; rest != 0; rest &= rest - 1 {
+		if name, ok := names[rest&-rest]; ok {
+			parts = append(parts, name)
+			v &^= rest & -rest
+		}
+	}
+	if v != 0 || parts == nil {
+		parts = append(parts, "0x"+strconv.FormatUint(v, 16))
+	}
+	return strings.Join(parts, "|")
+}
+
+// ParseEnum reads a name in any case, or a number of at most width bits.
+//
+// Where names are quantities, such as "10Gb/s", a decimal number is the
+// quantity without its unit and a code must be written in hex: rate 10 and
+// rate code 10 are different things.
+func ParseEnum(names map[uint64]string, text string, width int) (uint64, error) {
+	quantities := false
+	for v, name := range names {
+		quantity := name[:len(name)-len(strings.TrimLeft(name, "0123456789."))]
+		quantities = quantities || quantity != ""
+		if strings.EqualFold(name, text) || quantity != "" && quantity == text {
+			return v, nil
+		}
+	}
+	if !quantities || hasHexPrefix(text) {
+		if v, err := ParseUint(text, width); err == nil || len(names) == 0 {
+			return v, err
+		}
+	}
+	var valid []string
+	for _, v := range slices.Sorted(maps.Keys(names)) {
+		valid = append(valid, names[v])
+	}
+	return 0, fmt.Errorf("%q is not one of %s, or a code up to %#x", text, strings.Join(valid, ", "), ^uint64(0)>>(64-width))
+}
+
+// ParseFlags reads what ParseEnum does, any number of times, joined by "|".
+func ParseFlags(names map[uint64]string, text string, width int) (uint64, error) {
+	var all uint64
+	for part := range strings.SplitSeq(text, "|") {
+		v, err := ParseEnum(names, part, width)
+		if err != nil {
+			return 0, err
+		}
+		all |= v
+	}
+	return all, nil
+}
