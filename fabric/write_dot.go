@@ -1,0 +1,150 @@
+package fabric
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// aggregationNode is the device ID of the adapter that is built into recent switches. It is no host.
+const aggregationNode = 0xcf09
+
+// Graphviz reads backslash escapes and HTML entities in any label.
+var dotEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`)
+
+func dotText(s string) string { return dotEscaper.Replace(mad.Printable(s)) }
+
+// WriteDOT writes t for Graphviz's dot, in tiers: hosts at the bottom, and each switch above them by its
+// distance from the leaves. Parallel cables share one line. A link that runs below its best is red, and
+// so is a node at which discovery failed.
+func (t *Topology) WriteDOT(w io.Writer) error {
+	t, ids, err := t.forWriting()
+	if err != nil {
+		return err
+	}
+	tiers := t.tiers()
+	rows := make([][]NodeID, slices.Max(tiers)+1)
+	widest := 0
+	for i, tier := range tiers {
+		rows[tier] = append(rows[tier], NodeID(i))
+		widest = max(widest, len(rows[tier]))
+	}
+	failed := map[NodeID]bool{}
+	for _, f := range t.Failures {
+		failed[f.At.Node] = true
+	}
+
+	b := bufio.NewWriter(w)
+	// Tiers move apart as they widen, or the cables between them would lie flat.
+	fmt.Fprintf(b, "graph fabric {\n\tgraph [ranksep=%.1f, nodesep=0.1, splines=line, outputorder=edgesfirst];\n", 1+float64(widest)/16)
+	b.WriteString("\tnode [shape=box, style=filled, fillcolor=white, fontname=Helvetica, fontsize=10, width=0.4, height=0.3, margin=0.05];\n")
+	b.WriteString("\tedge [color=gray50, fontname=Helvetica, fontsize=9];\n")
+	if len(t.Failures) > 0 {
+		fmt.Fprintf(b, "\tgraph [label=\"PARTIAL: discovery had %s\", labelloc=t, fontcolor=red];\n", count(len(t.Failures), "failure"))
+	}
+	for _, row := range slices.Backward(rows) {
+		b.WriteString("\t{\n\t\trank=same;\n")
+		for _, id := range row {
+			n := &t.Nodes[id]
+			fmt.Fprintf(b, "\t\t\"%s\" [label=\"%s\"", ids[id], dotText(n.dotLabel()))
+			switch n.Type {
+			case smp.Switch:
+				b.WriteString(", fillcolor=lightsteelblue, fontsize=16, width=1.2, height=0.5")
+			case smp.Router:
+				b.WriteString(", shape=ellipse, fillcolor=wheat")
+			}
+			if failed[id] {
+				b.WriteString(", color=red, penwidth=3")
+			}
+			b.WriteString("];\n")
+		}
+		b.WriteString("\t}\n")
+	}
+	for _, bundle := range t.bundles(tiers) {
+		bundle.write(b, ids)
+	}
+	b.WriteString("}\n")
+	return b.Flush()
+}
+
+func (n *Node) dotLabel() string {
+	if label := n.label(); label != "" {
+		return label
+	}
+	return n.GUID.String()
+}
+
+// tiers returns each node's height above the hosts.
+func (t *Topology) tiers() []int {
+	hosts := make([]int, len(t.Nodes))
+	for e, p := range t.ports() {
+		if n := &t.Nodes[e.Node]; p.Linked() && n.Type == smp.CA && n.DeviceID != aggregationNode {
+			hosts[p.Peer.Node]++
+		}
+	}
+	tiers := make([]int, len(t.Nodes))
+	// A spine often carries a management host or two, which does not make it a leaf.
+	most := slices.Max(hosts)
+	var queue []NodeID
+	for i := range t.Nodes {
+		if t.Nodes[i].Type == smp.Switch && hosts[i]*4 >= most {
+			tiers[i], queue = 1, append(queue, NodeID(i))
+		}
+	}
+	for ; len(queue) > 0; queue = queue[1:] {
+		for _, p := range t.Nodes[queue[0]].Ports {
+			if peer := p.Peer.Node; p.Linked() && t.Nodes[peer].Type == smp.Switch && tiers[peer] == 0 {
+				tiers[peer], queue = tiers[queue[0]]+1, append(queue, peer)
+			}
+		}
+	}
+	return tiers
+}
+
+// A bundle is the cables of one rate between two nodes.
+type bundle struct {
+	bundleKey
+	ports []string
+}
+
+type bundleKey struct {
+	upper, lower NodeID
+	rate         rate
+	degraded     bool
+}
+
+func (t *Topology) bundles(tiers []int) (all []*bundle) {
+	index := map[bundleKey]*bundle{}
+	for l := range t.Links() {
+		if tiers[l.A.Node] < tiers[l.B.Node] {
+			l.A, l.B = l.B, l.A
+		}
+		p := t.Port(l.A)
+		key := bundleKey{l.A.Node, l.B.Node, rate{l.Width, l.Speed}, p.BestWidth != 0 || p.BestSpeed != 0}
+		if index[key] == nil {
+			index[key] = &bundle{bundleKey: key}
+			all = append(all, index[key])
+		}
+		index[key].ports = append(index[key].ports, fmt.Sprintf("%d-%d", l.A.Port, l.B.Port))
+	}
+	return all
+}
+
+func (u *bundle) write(b *bufio.Writer, ids []string) {
+	fmt.Fprintf(b, "\t\"%s\" -- \"%s\" [tooltip=\"%v, ports %s\"", ids[u.upper], ids[u.lower], u.rate, strings.Join(u.ports, " "))
+	if u.upper != u.lower {
+		b.WriteString(", tailport=s, headport=n")
+	}
+	if len(u.ports) > 1 {
+		fmt.Fprintf(b, ", penwidth=%d", min(len(u.ports), 4))
+	}
+	if u.degraded {
+		fmt.Fprintf(b, ", color=red, fontcolor=red, xlabel=\"%v\"", u.rate)
+	}
+	b.WriteString("];\n")
+}
