@@ -6,13 +6,10 @@ import (
 	"slices"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/rmpp"
 )
 
-// The RMPP header's size and the place of its Active flag.
-const (
-	rmppHeaderSize  = 12
-	rmppFlagsOffset = mad.HeaderSize + 2
-)
+const rmppFlagsOffset = mad.HeaderSize + 2
 
 // Message is a whole request or response, however many MADs carry it.
 type Message struct {
@@ -34,9 +31,11 @@ type Message struct {
 
 // A Handler answers the requests that an [Agent] receives.
 type Handler interface {
-	// ServeMAD fills in resp, which starts with req's address and headers, the
-	// response method, status 0 and no data. It must not retain either, and
-	// should return soon after ctx ends, which happens when the Agent closes.
+	// ServeMAD fills in resp, which starts with req's address, headers and
+	// RMPP flag, the response method, status 0 and no data. It must not retain
+	// either, and should return soon after ctx ends, which happens when the
+	// Agent closes. The Agent only reads what resp is pointed at, and keeps the
+	// paths of a directed-route SMP. It does not recover from a panic.
 	//
 	// A returned [mad.StatusError] becomes the reply's status. [ErrNoReply]
 	// sends nothing. Any other error is counted and logged, and answered with
@@ -54,14 +53,14 @@ func (f HandlerFunc) ServeMAD(ctx context.Context, req, resp *Message) error {
 
 func classHeaderOffset(c mad.Class) int {
 	if c.HasRMPP() {
-		return mad.HeaderSize + rmppHeaderSize
+		return mad.HeaderSize + rmpp.HeaderSize
 	}
 	return mad.HeaderSize
 }
 
 // isRMPP reports whether b is a segment or a whole transfer.
 func isRMPP(c mad.Class, b []byte) bool {
-	return c.HasRMPP() && len(b) > rmppFlagsOffset && b[rmppFlagsOffset]&1 != 0
+	return c.HasRMPP() && len(b) > rmppFlagsOffset && rmpp.Flags(b[rmppFlagsOffset])&rmpp.FlagActive != 0
 }
 
 // AppendBinary appends m as a [Packet] holds it: one MAD of [mad.Size] bytes,
@@ -90,7 +89,7 @@ func (m *Message) appendWithHeader(b []byte, h *mad.Header) ([]byte, error) {
 	clear(out[:min(size, mad.Size)])
 	_, _ = h.AppendBinary(out[:0])
 	if transfer {
-		copy(out[mad.HeaderSize:], []byte{1, 1, 1}) // version 1, DATA, Active
+		copy(out[mad.HeaderSize:], []byte{rmpp.Version, byte(rmpp.TypeData), byte(rmpp.FlagActive)})
 	}
 	copy(out[classOffset:], m.ClassHeader)
 	copy(out[dataOffset:], m.Data)
@@ -119,4 +118,10 @@ func (m *Message) unmarshalHeaders(b []byte) (data []byte, err error) {
 	m.RMPP = isRMPP(class, b)
 	m.ClassHeader = append(m.ClassHeader[:0], b[classHeaderOffset(class):dataOffset]...)
 	return b[dataOffset:], nil
+}
+
+func (m *Message) clone() *Message {
+	out := *m
+	out.ClassHeader, out.Data = slices.Clone(m.ClassHeader), slices.Clone(m.Data)
+	return &out
 }

@@ -69,7 +69,7 @@ type Packet struct {
 	// so that a reply can go to the Addr of its request.
 	Addr Addr
 	// Data is one MAD, or a whole transfer under Features.RMPP. Send pads a
-	// short MAD with zeros.
+	// short MAD with zeros, so Recv gives one of mad.Size bytes.
 	Data []byte
 	// Timeout is how long each try of a Send awaits a response. Zero expects
 	// none, and the Conn may then drop one that comes.

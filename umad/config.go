@@ -1,0 +1,96 @@
+package umad
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/ibwire/ibwire/rmpp"
+)
+
+// NoRetries, as Config.Retries, sends each request once.
+const NoRetries = -1
+
+// Config holds an [Agent]'s settings. A nil Config or a zero field means the default.
+type Config struct {
+	// Timeout is how long the first try awaits an answer. The default is 1 s.
+	// Under Features.RMPP it must cover the whole transfer of the answer, and
+	// otherwise only its first segment.
+	Timeout time.Duration
+	// MaxTimeout makes each retry wait twice as long as the last, up to this.
+	// By default every try waits Timeout.
+	MaxTimeout time.Duration
+	// Retries is how many more tries follow an unanswered one. The default is
+	// 3. Use NoRetries for none.
+	Retries int
+	// Window is how many requests may be in flight; more wait their turn. The
+	// default is 16 and the most is 4096.
+	Window int
+	// BusyTimeout is how long a request is repeated, with backoff, while the
+	// answer is BUSY. The default is 10 s. A negative one returns the first BUSY.
+	BusyTimeout time.Duration
+	// MaxRedirects is how many redirects one request follows. The default is 4.
+	// A negative one returns the first redirect.
+	MaxRedirects int
+
+	// Handler serves the Binding's Methods.
+	Handler Handler
+	// Workers is how many calls of Handler may run at once. The default is 8.
+	Workers int
+	// Backlog is how many requests may wait for a worker. The default is 256.
+	// More are dropped and counted, since the peer retries.
+	Backlog int
+
+	// RMPP holds the settings of each transfer. Under Features.RMPP only
+	// Retries, MaxDuration and MaxMessage apply.
+	RMPP rmpp.Config
+	// MaxTransfers bounds the transfers open at once on behalf of peers. The
+	// default is 256.
+	MaxTransfers int
+	// MaxMemory bounds the bytes held for transfers and for waiting requests.
+	// The default is four times RMPP.MaxMessage. Past either bound, the host
+	// that holds the most loses a transfer, so one host cannot shut out the rest.
+	MaxMemory int
+
+	// Logger gets dropped packets at Debug and failures to serve at Warn. It
+	// never gets a MAD's contents. The default logs nothing.
+	Logger *slog.Logger
+}
+
+func (c *Config) withDefaults() Config {
+	var out Config
+	if c != nil {
+		out = *c
+	}
+	out.Timeout = positiveOr(out.Timeout, time.Second)
+	out.MaxTimeout = max(out.MaxTimeout, out.Timeout)
+	out.Retries = nonZeroOr(out.Retries, 3)
+	out.Window = min(positiveOr(out.Window, 16), 4096)
+	out.BusyTimeout = nonZeroOr(out.BusyTimeout, 10*time.Second)
+	out.MaxRedirects = nonZeroOr(out.MaxRedirects, 4)
+	out.Workers = positiveOr(out.Workers, 8)
+	out.Backlog = positiveOr(out.Backlog, 256)
+	out.RMPP = out.RMPP.WithDefaults()
+	out.MaxTransfers = positiveOr(out.MaxTransfers, 256)
+	out.MaxMemory = positiveOr(out.MaxMemory, int(min(4*int64(out.RMPP.MaxMessage), maxInt)))
+	if out.Logger == nil {
+		out.Logger = slog.New(slog.DiscardHandler)
+	}
+	return out
+}
+
+const maxInt = int64(^uint(0) >> 1)
+
+func positiveOr[T int | time.Duration](v, fallback T) T {
+	if v > 0 {
+		return v
+	}
+	return fallback
+}
+
+// nonZeroOr is for a setting in which zero is the default and negative is none.
+func nonZeroOr[T int | time.Duration](v, fallback T) T {
+	if v == 0 {
+		return fallback
+	}
+	return max(v, 0)
+}
