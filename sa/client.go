@@ -1,0 +1,175 @@
+package sa
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/umad"
+)
+
+// classVersion is the version of the SA class since InfiniBand 1.1.
+const classVersion = 2
+
+// Config sets up a [Client]. The zero value of a field means its default.
+type Config struct {
+	// Agent sets timeouts, retries and limits. Its Handler is not used. By
+	// default a silent SA is given about 10 s:
+	//
+	//   - Where the Agent does RMPP, a try only awaits the first segment.
+	//     Timeout is 250 ms, doubling to a MaxTimeout of 2 s, with 6 Retries.
+	//   - Where the transport does RMPP, as Linux does, a try must cover the
+	//     whole transfer. Timeout is 625 ms, doubling to 5 s, with 3 Retries.
+	//     Set a longer one for a table that takes the SA over 5 s to send.
+	//
+	// If Timeout is set, MaxTimeout and Retries have the Agent's own defaults.
+	Agent umad.Config
+	// SMKey makes the client trusted if it is the SA's. OpenSM does not answer
+	// a wrong one, so that looks like a timeout. Zero is untrusted.
+	SMKey mad.Key
+	// Addr is where the SA is. By default the Client asks the local port, and
+	// follows the SM when it moves.
+	Addr umad.Addr
+	// MaxMultiPathGIDs is the most GIDs in one GetMulti. The default is 11,
+	// since OpenSM ignores further ones and gives no sign of it.
+	MaxMultiPathGIDs int
+	// CheckInterval is how often the Client makes sure that the SA still holds
+	// its subscriptions, which catches an SM restart that raised no event. The
+	// default is 1 minute, and a negative value turns the check off.
+	CheckInterval time.Duration
+}
+
+// Client asks a subnet administrator. It is safe for concurrent use.
+type Client struct {
+	transport umad.Transport
+	config    Config
+	agent     *umad.Agent
+	sm        locator
+	subs      *subscriber
+}
+
+// NewClient returns a Client on t, and sends nothing yet. cfg may be nil.
+func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, error) {
+	c := &Client{transport: t}
+	if cfg != nil {
+		c.config = *cfg
+	}
+	if c.config.MaxMultiPathGIDs < 0 {
+		return nil, fmt.Errorf("sa: Config.MaxMultiPathGIDs is %d, and must not be negative", c.config.MaxMultiPathGIDs)
+	}
+	if err := c.config.Addr.Validate(); err != nil {
+		return nil, fmt.Errorf("sa: Config.Addr: %w", err)
+	}
+	c.config.MaxMultiPathGIDs = cmp.Or(c.config.MaxMultiPathGIDs, 11)
+	c.config.CheckInterval = cmp.Or(c.config.CheckInterval, time.Minute)
+	c.config.Agent.Handler = nil
+	c.sm.transport, c.sm.fixed = t, c.config.Addr
+
+	binding := umad.Binding{Class: mad.ClassSA, Version: classVersion}
+	if c.config.Agent.Timeout == 0 {
+		// Only a Conn tells who does RMPP, and the Agent needs its timeouts first.
+		conn, err := t.Bind(ctx, binding)
+		if err != nil {
+			return nil, fmt.Errorf("bind the SA class: %w", err)
+		}
+		setDefaultTimeouts(&c.config.Agent, conn.Features())
+		_ = conn.Close()
+	}
+	var err error
+	if c.agent, err = umad.NewAgent(ctx, t, binding, &c.config.Agent); err != nil {
+		return nil, err
+	}
+	c.subs = newSubscriber(c)
+	return c, nil
+}
+
+func setDefaultTimeouts(cfg *umad.Config, features umad.Features) {
+	if features.RMPP {
+		cfg.Timeout, cfg.Retries = 625*time.Millisecond, cmp.Or(cfg.Retries, 3)
+		cfg.MaxTimeout = cmp.Or(cfg.MaxTimeout, 5*time.Second)
+	} else {
+		cfg.Timeout, cfg.Retries = 250*time.Millisecond, cmp.Or(cfg.Retries, 6)
+		cfg.MaxTimeout = cmp.Or(cfg.MaxTimeout, 2*time.Second)
+	}
+}
+
+// Close ends the Client's subscriptions, and then its requests, which fail with
+// [umad.ErrClosed]. It waits at most 2 s for the SA, and leaves the transport open.
+func (c *Client) Close() error {
+	return errors.Join(c.subs.close(), c.agent.Close())
+}
+
+// Stats returns the counters of the Client's requests.
+func (c *Client) Stats() umad.Stats { return c.agent.Stats() }
+
+// localGID returns the port's first GID, which has the subnet's own prefix.
+func (c *Client) localGID(ctx context.Context) (mad.GID, error) {
+	port, err := c.transport.Info(ctx)
+	if err != nil {
+		return mad.GID{}, fmt.Errorf("read the local port: %w", err)
+	}
+	if len(port.GIDs) == 0 || port.GIDs[0].IsZero() {
+		return mad.GID{}, fmt.Errorf("port %d of %s has no GID", port.Port, port.Device)
+	}
+	return port.GIDs[0], nil
+}
+
+// exchange sends req to the SA, wherever it is by now, and returns its answer.
+func (c *Client) exchange(ctx context.Context, req request) (*umad.Message, error) {
+	msg := umad.Message{
+		Header: mad.Header{Method: req.method, AttributeID: req.asked.ID, Modifier: req.query.Modifier},
+		Data:   req.query.Record,
+		RMPP:   req.method == mad.MethodGetMulti,
+	}
+	header := mad.SAHeader{SMKey: c.config.SMKey, ComponentMask: uint64(req.query.Mask)}
+	if msg.RMPP {
+		header.AttributeOffset = uint16(len(msg.Data) / offsetUnit)
+	}
+	var err error
+	if msg.ClassHeader, err = header.AppendBinary(nil); err != nil {
+		return nil, err
+	}
+	resp := new(umad.Message)
+	err = c.sm.follow(ctx, func(ctx context.Context, addr umad.Addr) error {
+		msg.Addr = addr
+		return c.agent.Do(ctx, &msg, resp)
+	})
+	if err != nil {
+		return nil, c.explain(req, err)
+	}
+	if got := resp.Header.AttributeID; got != req.answer.ID {
+		return nil, req.fail(resp, malformed("the answer holds attribute %v, not %v", got, req.answer.ID))
+	}
+	return resp, nil
+}
+
+// explain returns err as an OpError that names the record and a likely cause.
+func (c *Client) explain(req request, err error) error {
+	op, ok := errors.AsType[*umad.OpError](err)
+	if !ok {
+		return req.fail(nil, err)
+	}
+	op.What = req.asked.Name
+	switch trusted := c.config.SMKey != 0; {
+	case trusted && errors.Is(op.Err, umad.ErrTimeout):
+		op.Err = fmt.Errorf("%w (an SA also stays silent when the SM_Key is wrong)", op.Err)
+	case !trusted && req.asked == &schemaPKeyTableRecord && isRefusal(op.Err) && !errors.Is(op.Err, ErrNoRecords):
+		op.Err = fmt.Errorf("%w; this record needs the SM_Key", op.Err)
+	}
+	return err
+}
+
+// fail returns the error of a request that got the answer resp, or none.
+func (r *request) fail(resp *umad.Message, cause error) error {
+	op := &umad.OpError{
+		Class: mad.ClassSA, Method: r.method, AttributeID: r.asked.ID, Modifier: r.query.Modifier,
+		What: r.asked.Name, Response: resp, Err: cause,
+	}
+	if resp != nil {
+		op.Addr = resp.Addr
+	}
+	return op
+}

@@ -1,0 +1,168 @@
+package sa
+
+import (
+	"context"
+	"fmt"
+	"iter"
+
+	"github.com/ibwire/ibwire/mad"
+)
+
+// GetTable returns every record that matches q, in the SA's order. It returns
+// the whole table or an error, and an empty table is no error.
+func GetTable[R any, P mad.Ptr[R]](ctx context.Context, c *Client, q Query[R]) ([]R, error) {
+	req, err := newRequest[R, P](mad.MethodGetTable, q)
+	if err != nil {
+		return nil, err
+	}
+	return collect[R, P](c.getTable(ctx, req))
+}
+
+// Records is [GetTable] without the slice: each range over it asks the SA, and
+// decodes one record at a time. The first comes only once the whole table has
+// arrived, so a failed transfer yields its error and nothing else.
+func Records[R any, P mad.Ptr[R]](ctx context.Context, c *Client, q Query[R]) iter.Seq2[R, error] {
+	req, reqErr := newRequest[R, P](mad.MethodGetTable, q)
+	return func(yield func(R, error) bool) {
+		var r, none R
+		if reqErr != nil {
+			yield(none, reqErr)
+			return
+		}
+		t, err := c.getTable(ctx, req)
+		for i, record := range t.all() {
+			r = none
+			if err = decodeRecord(P(&r), i, record); err != nil {
+				break
+			}
+			if !yield(r, nil) {
+				return
+			}
+		}
+		if err != nil {
+			yield(none, err)
+		}
+	}
+}
+
+// Get returns the one record that matches q. Otherwise the error is
+// [ErrNoRecords] or [ErrTooManyRecords].
+func Get[R any, P mad.Ptr[R]](ctx context.Context, c *Client, q Query[R]) (R, error) {
+	return exchangeOne[R, P](ctx, c, mad.MethodGet, q)
+}
+
+// Set creates or changes the record that q describes, and returns it as the SA
+// holds it. A Set that timed out or was cancelled may have been applied.
+func Set[R any, P mad.Ptr[R]](ctx context.Context, c *Client, q Query[R]) (R, error) {
+	return exchangeOne[R, P](ctx, c, mad.MethodSet, q)
+}
+
+// Delete removes the record that q describes, and returns it. If the answer is
+// lost, the next try finds the record gone and the SA refuses it.
+func Delete[R any, P mad.Ptr[R]](ctx context.Context, c *Client, q Query[R]) (R, error) {
+	return exchangeOne[R, P](ctx, c, mad.MethodDelete, q)
+}
+
+// ClassPortInfo returns what the SA says it can do.
+func (c *Client) ClassPortInfo(ctx context.Context) (mad.ClassPortInfo, error) {
+	return Get[mad.ClassPortInfo](ctx, c, nil)
+}
+
+// GetAttributes is [GetTable] for a record type that is chosen at run time, as
+// with [ParseRecordType] and [ParseQuery].
+func (c *Client) GetAttributes(ctx context.Context, s *mad.Schema, q Masked[[]byte]) ([]mad.Attribute, error) {
+	if err := checkClass(s); err != nil {
+		return nil, err
+	}
+	t, err := c.getTable(ctx, request{method: mad.MethodGetTable, asked: s, answer: s, query: q})
+	if err != nil {
+		return nil, err
+	}
+	return t.attributes(s)
+}
+
+// GetRawTable is [GetTable] for any attribute ID. Each record keeps its padding
+// to a multiple of 8 bytes.
+func (c *Client) GetRawTable(ctx context.Context, id mad.AttributeID, q Masked[[]byte]) ([][]byte, error) {
+	s := &mad.Schema{Class: mad.ClassSA, ID: id}
+	t, err := c.getTable(ctx, request{method: mad.MethodGetTable, asked: s, answer: s, query: q})
+	if err != nil {
+		return nil, err
+	}
+	records := make([][]byte, t.len())
+	for i, record := range t.all() {
+		records[i] = record
+	}
+	return records, nil
+}
+
+// A request is one question to the SA, in wire form.
+type request struct {
+	method        mad.Method
+	asked, answer *mad.Schema
+	query         Masked[[]byte]
+}
+
+func newRequest[R any, P mad.Ptr[R]](method mad.Method, q Query[R]) (request, error) {
+	m := template(q)
+	s := P(&m.Record).Schema()
+	if err := checkClass(s); err != nil {
+		return request{}, err
+	}
+	wire, err := P(&m.Record).AppendBinary(nil)
+	if err != nil {
+		return request{}, fmt.Errorf("encode the query: %w", err)
+	}
+	return request{method: method, asked: s, answer: s, query: Masked[[]byte]{Record: wire, Mask: m.Mask, Modifier: m.Modifier}}, nil
+}
+
+// checkClass refuses another class's attribute, whose ID means something else
+// to the SA. Class 0 marks those that all classes share.
+func checkClass(s *mad.Schema) error {
+	if s.ID == 0 || s.Class != mad.ClassSA && s.Class != 0 {
+		return fmt.Errorf("%s is not an attribute of the SA class", s.Name)
+	}
+	return nil
+}
+
+// recheck returns the part of the query that the SA may not have applied.
+func (r *request) recheck() wireFilter {
+	if r.method != mad.MethodGet && r.method != mad.MethodGetTable {
+		return nil
+	}
+	return newWireFilter(r.asked, r.query.Record, r.query.Mask&ignoredByOpenSM[r.asked])
+}
+
+func (c *Client) getTable(ctx context.Context, req request) (table, error) {
+	resp, err := c.exchange(ctx, req)
+	if err != nil {
+		return table{}, err
+	}
+	t, err := newTable(resp, req.answer.MinSize)
+	if err != nil {
+		return table{}, req.fail(resp, err)
+	}
+	t.keep(req.recheck())
+	return t, nil
+}
+
+func exchangeOne[R any, P mad.Ptr[R]](ctx context.Context, c *Client, method mad.Method, q Query[R]) (R, error) {
+	var r, none R
+	req, err := newRequest[R, P](method, q)
+	if err != nil {
+		return none, err
+	}
+	resp, err := c.exchange(ctx, req)
+	if err != nil {
+		return none, err
+	}
+	// AttributeOffset means nothing here, and the rest of the MAD is padding.
+	record := resp.Data[:min(len(resp.Data), strideOf(req.answer))]
+	if err := P(&r).UnmarshalBinary(record); err != nil {
+		return none, req.fail(resp, err)
+	}
+	if !req.recheck().matches(record) {
+		return none, req.fail(resp, ErrNoRecords)
+	}
+	return r, nil
+}

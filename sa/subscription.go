@@ -1,0 +1,231 @@
+package sa
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ibwire/ibwire/internal/wire"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/umad"
+)
+
+// Interest says which notices a [Subscription] gets.
+type Interest struct {
+	// Traps are the generic traps wanted, and empty means all. The security
+	// traps, 256 to 259, need a trusted [Config.SMKey].
+	Traps []mad.Trap
+	// Vendor adds the notices that vendors define.
+	Vendor bool
+	// Backlog is how many notices may wait to be read. The default is 1024.
+	// Further Reports go unacknowledged, so that the SA sends them again.
+	Backlog int
+}
+
+// Event is a notice, or word that some may have been missed.
+type Event struct {
+	// Gap says that notices may have been lost before this point, because the SM
+	// changed, it forgot the subscription, or the backlog was full. The
+	// subscription stands again by now, so query what you follow afresh. A Gap
+	// has no Notice.
+	Gap    bool
+	Notice mad.Notice
+	From   umad.Addr // who sent the Report; any port can
+}
+
+// Subscription is a stream of the SA's notices.
+type Subscription struct {
+	owner   *subscriber
+	topics  []topic
+	backlog int
+
+	mu      sync.Mutex
+	queue   []Event
+	notices int // in queue, which also holds gaps
+	seen    recentReports
+	err     error         // why it ended
+	changed chan struct{} // closed and replaced when queue or err changes
+}
+
+// Subscribe asks the SA for notices until the Subscription is closed; ctx only
+// bounds the asking. The Client subscribes again when the SM changes or asks
+// clients to reregister.
+//
+// Only one agent on a port can receive Reports. A Client can hold many
+// Subscriptions, but meanwhile another Client or process on the port gets
+// [umad.ErrInUse].
+func (c *Client) Subscribe(ctx context.Context, in Interest) (*Subscription, error) {
+	s := &Subscription{owner: c.subs, topics: in.topics(), backlog: in.Backlog, changed: make(chan struct{})}
+	if s.backlog <= 0 {
+		s.backlog = 1024
+	}
+	if err := c.subs.add(ctx, s); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Events yields each event once, in order of arrival. Its last pair holds an
+// error: ctx's, or why the Subscription ended, which is [umad.ErrClosed] after
+// Close. Events that were not yielded stay queued for the next call.
+func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		for {
+			if ev, err := s.next(ctx); !yield(ev, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Close unsubscribes, waiting at most 2 s for the SA. The Subscription ends
+// even if that fails.
+func (s *Subscription) Close() error { return s.owner.remove(s) }
+
+func (s *Subscription) next(ctx context.Context) (Event, error) {
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		if len(s.queue) > 0 {
+			ev := s.queue[0]
+			if s.queue = s.queue[1:]; !ev.Gap {
+				s.notices--
+			}
+			s.mu.Unlock()
+			return ev, nil
+		}
+		changed, err := s.changed, s.err
+		s.mu.Unlock()
+		if err != nil {
+			return Event{}, err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+	return Event{}, ctx.Err()
+}
+
+// offer queues a Report that s wants, and reports whether s has no more need of it.
+func (s *Subscription) offer(id reportID, ev Event) bool {
+	if !slices.ContainsFunc(s.topics, func(t topic) bool { return t.covers(&ev.Notice) }) {
+		return true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.err != nil || s.seen.has(id):
+		return true
+	case s.notices >= s.backlog:
+		s.push(Event{Gap: true}) // the SA may give up before there is room
+		return false
+	}
+	s.seen.add(id)
+	s.notices++
+	s.push(ev)
+	return true
+}
+
+// renewed flags a gap. A new SM may also use the old one's TIDs again.
+func (s *Subscription) renewed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.seen = recentReports{}
+		s.push(Event{Gap: true})
+	}
+}
+
+func (s *Subscription) end(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.err == nil {
+		s.err = err
+		s.wake()
+	}
+}
+
+func (s *Subscription) push(ev Event) {
+	if last := len(s.queue) - 1; ev.Gap && last >= 0 && s.queue[last].Gap {
+		return
+	}
+	s.queue = append(s.queue, ev)
+	s.wake()
+}
+
+func (s *Subscription) wake() {
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+// A reportID is the same for a Report and its repeats. A port that flaps twice
+// gives equal notices under different TIDs.
+type reportID struct {
+	lid    mad.LID
+	gid    mad.GID
+	tid    uint32
+	notice mad.Notice
+}
+
+const (
+	maxRecentReports = 4096
+	recentReportAge  = time.Minute
+)
+
+// recentReports remembers the Reports that the SA may yet repeat.
+type recentReports struct {
+	at    map[reportID]time.Time
+	order []reportID
+}
+
+func (r *recentReports) has(id reportID) bool {
+	for len(r.order) > maxRecentReports || len(r.order) > 0 && time.Since(r.at[r.order[0]]) > recentReportAge {
+		delete(r.at, r.order[0])
+		r.order = r.order[1:]
+	}
+	_, ok := r.at[id]
+	return ok
+}
+
+func (r *recentReports) add(id reportID) {
+	if r.at == nil {
+		r.at = map[reportID]time.Time{}
+	}
+	r.at[id] = time.Now()
+	r.order = append(r.order, id)
+}
+
+// A topic is what one InformInfo asks for.
+type topic struct {
+	vendor bool
+	trap   mad.Trap
+}
+
+func (in Interest) topics() []topic {
+	var topics []topic
+	for _, trap := range in.Traps {
+		topics = append(topics, topic{trap: trap})
+	}
+	if topics == nil {
+		topics = append(topics, topic{trap: mad.AnyTrap})
+	}
+	if in.Vendor {
+		topics = append(topics, topic{vendor: true, trap: mad.AnyTrap})
+	}
+	return topics
+}
+
+func (t topic) covers(n *mad.Notice) bool {
+	return t.vendor != n.IsGeneric && (t.trap == mad.AnyTrap || t.trap == n.TrapNumber)
+}
+
+// informInfo asks for t from any issuer. OpenSM unsubscribes only if every
+// field, the QPN too, is as it stored it.
+func (t topic) informInfo(subscribe bool) mad.InformInfo {
+	return mad.InformInfo{
+		LIDRangeBegin: mad.PermissiveLID, IsGeneric: wire.Bit(!t.vendor), Subscribe: wire.Bit(subscribe), Type: mad.AnyNoticeType,
+		TrapNumber: t.trap, QPN: 1, RespTimeValue: 18, ProducerType: mad.AnyProducer,
+	}
+}
