@@ -116,6 +116,8 @@ const (
 	ChangeLinkWidthEnabled                         // LinkWidthEnabled
 	ChangeLinkSpeedEnabled                         // LinkSpeedEnabled
 	ChangeSMPriority                               // SMPriority
+	ChangeHierarchyInfo                            // HierarchyInfo
+	ChangeCapabilityMask2                          // CapabilityMask2
 )
 
 // LocalChangeDetails belongs to trap 144: a port changed its own capabilities or

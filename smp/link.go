@@ -1,6 +1,12 @@
 package smp
 
-import "github.com/ibwire/ibwire/mad"
+import (
+	"context"
+	"errors"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/umad"
+)
 
 // Link is the true width and speed of a port. A value that this package does not
 // know stays as a nameless bit.
@@ -76,4 +82,42 @@ func (p *PortInfo) Link(caps *PortInfo, vendor *MlnxExtPortInfo) Link {
 		link.Speed = speeds(p.LinkSpeedActive, 0, 0, 0)
 	}
 	return link
+}
+
+const mellanox mad.OUI = 0x0002c9
+
+// Link reads the true width and speed of a port of the node at r. It takes two to
+// four requests; [PortInfo.Link] is for a caller who has the attributes.
+func (c *Client) Link(ctx context.Context, r Route, port mad.PortNum) (Link, error) {
+	node, err := Get[NodeInfo](ctx, c, r, 0)
+	if err != nil {
+		return Link{}, err
+	}
+	info, err := Get[PortInfo](ctx, c, r, uint32(port))
+	if err != nil {
+		return Link{}, err
+	}
+	caps := info
+	if node.NodeType == Switch && port != 0 {
+		if caps, err = Get[PortInfo](ctx, c, r, 0); err != nil {
+			return Link{}, err
+		}
+	}
+	link := info.Link(&caps, nil)
+	if link.Speed != mad.SpeedQDR {
+		return link, nil
+	}
+	vendor, err := Get[MlnxExtPortInfo](ctx, c, r, uint32(port))
+	status, answered := errors.AsType[mad.StatusError](err)
+	switch {
+	case err == nil:
+		return info.Link(&caps, &vendor), nil
+	case answered && !status.Status.Busy():
+		return link, nil
+	case errors.Is(err, umad.ErrTimeout) && node.VendorID != mellanox:
+		// Some nodes ignore what they do not know. From the vendor's own, silence
+		// is a lost packet, and QDR would be a guess.
+		return link, nil
+	}
+	return Link{}, err
 }

@@ -578,6 +578,8 @@ var smpLocalChangeNames = map[uint64]string{
 	uint64(ChangeLinkWidthEnabled): "LinkWidthEnabled",
 	uint64(ChangeLinkSpeedEnabled): "LinkSpeedEnabled",
 	uint64(ChangeSMPriority):       "SMPriority",
+	uint64(ChangeHierarchyInfo):    "HierarchyInfo",
+	uint64(ChangeCapabilityMask2):  "CapabilityMask2",
 }
 
 // String returns the names of the bits of v, joined by "|".
