@@ -40,11 +40,6 @@ func (s *server) bind(ctx context.Context, t umad.Transport, class mad.Class) (*
 
 // ServeMAD implements [umad.Handler].
 func (s *server) ServeMAD(ctx context.Context, req, resp *umad.Message) error {
-	// The answer carries the request's paths, on which it travels back.
-	resp.Data = append(resp.Data[:0], req.Data...)
-	if req.Header.Class == mad.ClassSMDirected {
-		resp.Header.Status |= mad.StatusDirection
-	}
 	if len(req.Data) < mad.SMDataSize {
 		return umad.ErrNoReply
 	}
@@ -62,10 +57,7 @@ func (s *server) ServeMAD(ctx context.Context, req, resp *umad.Message) error {
 	if err != nil {
 		return err
 	}
-	data, err := appendData(nil, &info)
-	if err == nil {
-		copy(resp.Data, data)
-	}
+	resp.Data, err = appendData(resp.Data[:0], &info)
 	return err
 }
 
@@ -75,6 +67,7 @@ func (s *server) serveTrap(ctx context.Context, req, resp *umad.Message) (err er
 		s.OnTrap(ctx, req.Addr, n) != nil {
 		return umad.ErrNoReply
 	}
+	resp.Data = append(resp.Data[:0], req.Data[:mad.SMDataSize]...)
 	// A protected node checks the M_Key of a TrapRepress too.
 	resp.ClassHeader, err = (&mad.SMHeader{MKey: s.MKey}).AppendBinary(resp.ClassHeader[:0])
 	return err
