@@ -14,6 +14,10 @@ import (
 // the life of a stale index where no event announces a change.
 const slotMaxAge = 100 * time.Millisecond
 
+// standInMaxAge is how long a stand-in serves before the whole table is read
+// again, since the value itself may have been added.
+const standInMaxAge = 10 * time.Second
+
 // table is a port's P_Key or GID table. The umad header holds indices into them.
 type table[T comparable] struct {
 	dir   string
@@ -99,8 +103,7 @@ func (t *table[T]) indexOf(want T) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	// A stand-in is looked for again, as the value itself may have been added.
-	if f, ok := t.found[want]; ok && (f.fit == exact || now.Sub(f.at) < 10*slotMaxAge) {
+	if f, ok := t.found[want]; ok && (f.fit == exact || now.Sub(f.at) < standInMaxAge) {
 		if have, _ := t.slot(f.index, now); t.fit(have, want) >= f.fit {
 			return f.index, nil
 		}

@@ -21,6 +21,7 @@ type Transport struct {
 	userRMPP bool
 	hub      *eventhub.Hub
 	monitor  *monitor
+	ioctl    func(*os.File) ioctlFunc // a test stands in for an older kernel here
 
 	// The kernel lets one descriptor mark a port as an SM, so Conns share it.
 	issmMu    sync.Mutex
@@ -60,6 +61,7 @@ func Open(ctx context.Context, cfg *Config) (*Transport, error) {
 	t := &Transport{
 		gsi:      newEndpoint(ports.gsi),
 		userRMPP: c.UserRMPP,
+		ioctl:    fileIoctl,
 		hub:      eventhub.New(eventhub.Config{Port: ports.gsi.Port, Ports: ports.gsi.lastPort, Logger: c.Logger}),
 	}
 	if ports.smi != nil {
@@ -105,7 +107,7 @@ func (t *Transport) bind(b umad.Binding) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	agent, err := register(fileIoctl(file), reg)
+	agent, err := register(t.ioctl(file), reg)
 	if err == nil && b.IsSM {
 		err = t.holdISSM()
 	}
