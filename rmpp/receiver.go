@@ -28,10 +28,11 @@ type Receiver struct {
 	total       uint32 // 0 until the first or the last segment tells
 	size        int64  // of the message, once total is known
 
-	acked      uint32
-	windowLast uint32
-	ackDue     bool
-	gapAcks    int
+	acked          uint32
+	windowLast     uint32
+	ackDue         bool
+	gapAcks        int
+	duplicateAcked time.Time
 
 	lastActive     time.Time
 	wait           time.Duration
@@ -110,7 +111,7 @@ func (r *Receiver) receiveSegment(now time.Time, h *Header, packet []byte) bool 
 		r.fail(StatusUnspecified, "the peer began again with another message")
 		return false
 	case segment <= r.inOrder:
-		r.ackDue = r.ackDue || segment <= r.acked || r.highest > r.inOrder
+		r.answerDuplicate(now, segment)
 		return false
 	case segment-r.inOrder > window, r.highest > r.inOrder && r.early[segment%window]:
 		return false
@@ -143,6 +144,14 @@ func (r *Receiver) receiveSegment(now time.Time, h *Header, packet []byte) bool 
 	// An ACK at half the window keeps the peer sending while it travels.
 	r.ackDue = r.ackDue || r.done || segment == 1 || filledGap || r.inOrder-r.acked >= (window+1)/2
 	return true
+}
+
+// answerDuplicate tells a peer that probes how far the transfer has got. With
+// no gap a burst gets one ACK: more would look like loss, and cause more duplicates.
+func (r *Receiver) answerDuplicate(now time.Time, segment uint32) {
+	if r.highest > r.inOrder || segment <= r.acked && now.Sub(r.duplicateAcked) >= leastWait {
+		r.ackDue, r.duplicateAcked = true, now
+	}
 }
 
 func (r *Receiver) repeatsFirst(h *Header, packet []byte) bool {

@@ -34,7 +34,8 @@ type Sender struct {
 	resent       int
 
 	roundTrip time.Duration // smoothed; negative until measured
-	timed     uint32        // the segment whose ACK gives the next measurement, or 0
+	quickest  time.Duration
+	timed     uint32 // the segment whose ACK gives the next measurement, or 0
 	timedAt   time.Time
 	lastSend  time.Time
 	wait      time.Duration
@@ -113,6 +114,10 @@ func (s *Sender) advance(now time.Time, acked uint32) {
 		s.done, s.turnAround, s.message = true, s.doubleSided, nil
 		return
 	}
+	if s.timed != 0 && s.timed == s.repaired && now.Sub(s.timedAt) < s.quickest/2 {
+		// Too soon to answer the repeat: the first copy was late, not lost.
+		s.timed, s.repairUntil = 0, 0
+	}
 	s.repairDue = acked < s.repairUntil
 	s.probing = s.probing && s.repairDue
 
@@ -120,14 +125,16 @@ func (s *Sender) advance(now time.Time, acked uint32) {
 	case s.timed != 0 && acked >= s.timed:
 		sample := max(0, now.Sub(s.timedAt))
 		if s.roundTrip < 0 {
-			s.roundTrip = sample
+			s.roundTrip, s.quickest = sample, sample
 		}
-		s.roundTrip += (sample - s.roundTrip) / 8
+		s.quickest = min(s.quickest, sample)
+		// Falling fast undoes the creep below when its cause was loss.
+		s.roundTrip = min(s.roundTrip+(sample-s.roundTrip)/8, (s.roundTrip+sample)/2)
 		s.timed = 0
 	case s.waitedOut && s.roundTrip >= 0:
 		// The ACK of a repeated segment measures nothing, so a path that has
 		// become slower would never be noticed. Creep towards it.
-		s.roundTrip += s.firstRepeatAfter() / 16
+		s.roundTrip += s.firstRepeatAfter() / 8
 	}
 	s.waitedOut = false
 	if s.roundTrip >= 0 {
@@ -136,7 +143,7 @@ func (s *Sender) advance(now time.Time, acked uint32) {
 }
 
 func (s *Sender) firstRepeatAfter() time.Duration {
-	return min(2*s.roundTrip+time.Millisecond, s.cfg.Timeout)
+	return min(2*s.roundTrip+leastWait, s.cfg.Timeout)
 }
 
 // Next appends the next packet to send to b. It reports false if none is due.

@@ -7,8 +7,12 @@ import (
 	"github.com/ibwire/ibwire/mad"
 )
 
-// firstWait stands in for a round trip until one has been measured.
-const firstWait = 100 * time.Millisecond
+const (
+	// firstWait stands in for a round trip until one has been measured.
+	firstWait = 100 * time.Millisecond
+	// leastWait allows for scheduling on top of the round trip.
+	leastWait = time.Millisecond
+)
 
 // transfer is what a Sender and a Receiver share: the headers for control
 // packets, the time limits and the way a transfer ends.

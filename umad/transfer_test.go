@@ -1,0 +1,259 @@
+package umad_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/rmpp"
+	"github.com/ibwire/ibwire/umad"
+)
+
+func set(data []byte) *umad.Message {
+	m := get(data...)
+	m.Header.Method, m.RMPP = mad.MethodSet, true
+	return m
+}
+
+func TestEachRequestEndsWithItsOwnAnswerOrAnError(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		loss := rapid.SampledFrom([]float64{0, 0.05, 0.5}).Draw(rt, "loss")
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(rt, "seed"), 0))
+		sizes := rapid.SliceOfN(rapid.SampledFrom([]int{0, 1, 216, 217, 432, 5000}), 1, 12).Draw(rt, "sizes")
+		patience := rapid.SampledFrom([]time.Duration{1, 50 * time.Millisecond, time.Hour}).Draw(rt, "patience")
+		rapid.SyncTest(rt, func(rt *rapid.T) {
+			client, server := newPort(), newPort()
+			var mu sync.Mutex
+			join(client, server, func(umad.Packet) int {
+				mu.Lock()
+				defer mu.Unlock()
+				if random.Float64() < loss {
+					return 0
+				}
+				return 1 + random.IntN(10)/9
+			})
+			s, _ := umad.NewAgent(rt.Context(), server, serving(mad.MethodSet), &umad.Config{Handler: echo})
+			defer s.Close()
+			c, _ := umad.NewAgent(rt.Context(), client, vendor, &umad.Config{Window: 4})
+			defer c.Close()
+			var wg sync.WaitGroup
+			for i, size := range sizes {
+				wg.Go(func() {
+					ctx, cancel := context.WithTimeout(context.Background(), patience)
+					defer cancel()
+					data := pattern(size + i)[i:]
+					var resp umad.Message
+					if err := c.Do(ctx, set(data), &resp); err == nil && !bytes.Equal(resp.Data, data) || err != nil && loss < 0.5 && patience == time.Hour {
+						rt.Errorf("request %d: %d bytes, %v", i, len(resp.Data), err)
+					}
+				})
+			}
+			wg.Wait()
+			time.Sleep(3 * time.Minute)
+			if n := c.Stats().InFlight + umad.HeldByTransfers(c) + umad.HeldByTransfers(s); n != 0 {
+				rt.Errorf("%d still held", n)
+			}
+		})
+	})
+}
+
+func TestOneWayTransferIsDeliveredOnceThoughItsLastAckIsLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server, lost := newPort(), newPort(), false
+		join(client, server, func(p umad.Packet) int {
+			if h := rmppHeader(p); h.Type == rmpp.TypeAck && h.SegmentNumber == 5 && !lost {
+				lost = true
+				return 0
+			}
+			return 1
+		})
+		received := make(chan []byte, 2)
+		newAgent(t, server, serving(mad.MethodSend), &umad.Config{Handler: umad.HandlerFunc(func(_ context.Context, req, _ *umad.Message) error {
+			received <- bytes.Clone(req.Data)
+			return nil
+		})})
+		m := get(pattern(1000)...)
+		m.Header.Method = mad.MethodSend
+		err := newAgent(t, client, vendor, nil).Send(t.Context(), m)
+		if synctest.Wait(); err != nil || !lost || len(received) != 1 || !bytes.Equal(<-received, m.Data) {
+			t.Errorf("error %v", err)
+		}
+	})
+}
+
+func TestAnswerThatNeverCompletes(t *testing.T) {
+	first := func(sent umad.Packet) umad.Packet { return segment(reply(sent), rmpp.TypeData, rmpp.FlagFirst, 1, 660) }
+	for name, c := range map[string]struct {
+		answer   func(umad.Packet) []umad.Packet
+		patience time.Duration
+		check    func(error) bool
+		took     time.Duration
+		lastSent rmpp.Type
+	}{
+		"segment 2 of 3 is lost": {
+			func(p umad.Packet) []umad.Packet {
+				return []umad.Packet{first(p), segment(reply(p), rmpp.TypeData, rmpp.FlagLast, 3, 220)}
+			}, time.Hour, func(err error) bool { return errors.Is(err, umad.ErrTimeout) }, 30 * time.Second, rmpp.TypeAbort,
+		},
+		"another host sends the rest": {
+			func(p umad.Packet) []umad.Packet {
+				other := reply(p, func(m *umad.Message) { m.Addr.LID++ })
+				return []umad.Packet{first(p), segment(other, rmpp.TypeData, 0, 2, 0), segment(other, rmpp.TypeData, rmpp.FlagLast, 3, 220)}
+			}, time.Hour, func(err error) bool { return errors.Is(err, umad.ErrTimeout) }, 30 * time.Second, rmpp.TypeAbort,
+		},
+		"ABORT": {
+			func(p umad.Packet) []umad.Packet {
+				abort := segment(reply(p), rmpp.TypeAbort, 0, 0, 0)
+				abort.Data[27] = byte(rmpp.StatusUnspecified)
+				return []umad.Packet{first(p), abort}
+			}, time.Hour, func(err error) bool { e, _ := errors.AsType[*rmpp.AbortError](err); return e != nil && e.Remote }, 0, rmpp.TypeAck,
+		},
+		"a claim of 4 GiB": {
+			func(p umad.Packet) []umad.Packet {
+				return []umad.Packet{segment(reply(p), rmpp.TypeData, rmpp.FlagFirst, 1, 1<<32-1)}
+			}, time.Hour, func(err error) bool { e, _ := errors.AsType[*rmpp.AbortError](err); return e != nil && !e.Remote }, 0, rmpp.TypeStop,
+		},
+		"the caller leaves": {
+			func(p umad.Packet) []umad.Packet { return []umad.Packet{first(p)} },
+			2 * time.Second, func(err error) bool { return errors.Is(err, context.DeadlineExceeded) }, 2 * time.Second, rmpp.TypeStop,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := newPort()
+				p.play(func(sent umad.Packet) error {
+					if rmppHeader(sent).Flags == 0 {
+						for _, packet := range c.answer(sent) {
+							p.inbox <- packet
+						}
+					}
+					return nil
+				})
+				a := newAgent(t, p, vendor, nil)
+				ctx, cancel := context.WithTimeout(t.Context(), c.patience)
+				defer cancel()
+				start := time.Now()
+				var resp umad.Message
+				err := a.Do(ctx, get(), &resp)
+				log := p.log()
+				if !c.check(err) || resp.Data != nil || time.Since(start) != c.took || rmppHeader(log[len(log)-1].Packet).Type != c.lastSent {
+					t.Errorf("%v after %v; last sent %+v", err, time.Since(start), rmppHeader(log[len(log)-1].Packet))
+				}
+				if n := a.Stats().InFlight + umad.HeldByTransfers(a); n != 0 {
+					t.Errorf("%d still held", n)
+				}
+			})
+		})
+	}
+}
+
+func TestKernelRefusalOfATransfer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPort()
+		p.answerWith(func(n int, sent umad.Packet) []umad.Packet {
+			sent.Data = bytes.Clone(sent.Data)
+			sent.Data[3], sent.Data[5] = byte(mad.MethodGetResp), byte(mad.StatusUnsupportedAttribute)
+			return []umad.Packet{sent}[:max(0, 1-n)]
+		})
+		err := newAgent(t, p, vendor, nil).Do(t.Context(), set(pattern(1000)), new(umad.Message))
+		if !errors.Is(err, mad.StatusError{Status: mad.StatusUnsupportedAttribute}) {
+			t.Error(err)
+		}
+	})
+}
+
+func TestTransfersThatTheConnReassembled(t *testing.T) {
+	for name, c := range map[string]struct {
+		size int
+		ok   func(error) bool
+	}{
+		"whole":     {500, func(err error) bool { return err == nil }},
+		"cut":       {499, func(err error) bool { return errors.Is(err, mad.ErrMalformed) }},
+		"too large": {961, func(err error) bool { _, ok := errors.AsType[*rmpp.AbortError](err); return ok }},
+		"STOP":      {0, func(err error) bool { return errors.Is(err, umad.ErrTimeout) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := newPort()
+				p.features = umad.Features{Retry: true, RMPP: true}
+				p.answerWith(func(_ int, sent umad.Packet) []umad.Packet {
+					answer := segment(reply(sent), rmpp.TypeData, rmpp.FlagFirst, 1, 512)
+					answer.Data = append(answer.Data[:40], pattern(c.size)...)
+					return []umad.Packet{answer}[:min(1, c.size)]
+				})
+				err := newAgent(t, p, vendor, &umad.Config{RMPP: rmpp.Config{MaxMessage: 1000}}).Do(t.Context(), set(pattern(900)), new(umad.Message))
+				if log := p.log(); !c.ok(err) || len(log) != 1 || len(log[0].Data) != 940 || log[0].Retries == 0 {
+					t.Errorf("%v after %d sends", err, len(log))
+				}
+			})
+		})
+	}
+}
+
+func TestFloodLeavesRoomForOthers(t *testing.T) {
+	for name, c := range map[string]struct {
+		hosts, transfers int
+		segments         uint32
+		pause            time.Duration
+	}{
+		"first segments from one host":   {1, 2000, 1, 0},
+		"first segments from many hosts": {2000, 2000, 1, time.Second},
+		"transfers that never end":       {1, 8, 1000, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				client, server := newPort(), newPort()
+				join(client, server, nil)
+				const limit = 300_000
+				s := newAgent(t, server, serving(mad.MethodSet), &umad.Config{Handler: echo, MaxMemory: limit})
+				for i := range c.transfers {
+					flood := incoming(mad.LID(10+i%c.hosts), mad.MethodSet, mad.TID(i), nil)
+					server.inbox <- segment(flood, rmpp.TypeData, rmpp.FlagFirst, 1, 0)
+					for n := uint32(2); n <= c.segments; n++ {
+						server.inbox <- segment(flood, rmpp.TypeData, 0, n, 0)
+					}
+				}
+				synctest.Wait()
+				stops := 0
+				for _, sent := range server.log() {
+					if rmppHeader(sent.Packet).Type == rmpp.TypeStop {
+						stops++
+					}
+				}
+				if held := umad.HeldByTransfers(s); held > limit || c.transfers-stops > 256 || stops == 0 {
+					t.Errorf("%d bytes held, %d transfers stopped", held, stops)
+				}
+				time.Sleep(c.pause)
+				var resp umad.Message
+				if err := newAgent(t, client, vendor, nil).Do(t.Context(), set(pattern(100_000)), &resp); err != nil || !bytes.Equal(resp.Data, pattern(100_000)) {
+					t.Errorf("a well-behaved peer got %d bytes and %v", len(resp.Data), err)
+				}
+			})
+		})
+	}
+}
+
+func TestAnswerWithNoRoomIsBusy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPort()
+		newAgent(t, p, serving(mad.MethodGet), &umad.Config{MaxTransfers: 1, Handler: umad.HandlerFunc(func(_ context.Context, _, resp *umad.Message) error {
+			resp.Data = pattern(1000)
+			return nil
+		})})
+		for _, tid := range []mad.TID{1, 1, 2} {
+			p.inbox <- incoming(clientLID, mad.MethodGet, tid, nil)
+			synctest.Wait()
+		}
+		if log := p.log(); len(log) != 2 || rmppHeader(log[0].Packet).SegmentNumber != 1 || decode(log[1].Packet).Header.Status != mad.StatusBusy {
+			t.Errorf("%d packets, want a first segment, nothing for the repeat, and BUSY", len(log))
+		}
+	})
+}
