@@ -384,6 +384,74 @@ func TestFieldsThatOpenSMIgnoresStillCount(t *testing.T) {
 	wantError(t, err, sa.ErrNoRecords)
 }
 
+func TestPKeyBlockNumsInEitherByteOrder(t *testing.T) {
+	for _, order := range []binary.ByteOrder{binary.BigEndian, binary.LittleEndian} {
+		var blocks []uint16
+		c := scripted(t, nil, func(req []byte) []byte {
+			data := make([]byte, 72*len(blocks))
+			for i, block := range blocks {
+				order.PutUint16(data[72*i+2:], block)
+			}
+			return reply(req, 0, req[3] == 0x12, 9, data)
+		})
+		for block := range uint16(300) {
+			blocks = append(blocks, block)
+		}
+		blocks = slices.Concat([]uint16{0}, blocks, []uint16{0, 1})
+		table, err := sa.GetTable[sa.PKeyTableRecord](t.Context(), c, nil)
+		if err != nil || !slices.EqualFunc(table, blocks, func(r sa.PKeyTableRecord, block uint16) bool { return r.BlockNum == block }) {
+			t.Errorf("%v: wrong blocks, or %v", order, err)
+		}
+		for _, block := range []uint16{0, 1, 2, 256, 257} {
+			blocks = []uint16{block}
+			if got, err := sa.Get(t.Context(), c, sa.PKeyTableQuery{BlockNum: &block}); err != nil || got.BlockNum != block {
+				t.Errorf("%v: block %d came as %d, %v", order, block, got.BlockNum, err)
+			}
+		}
+	}
+}
+
+func TestServices(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, n *subnet) {
+		key := sa.ServiceKey{7}
+		stored := sa.ServiceRecord{
+			ServiceID: 5, ServiceGID: gidOf(clientLID), ServicePKey: 0xffff, ServiceLease: 60, ServiceKey: key, ServiceName: mad.NewText("a"),
+		}
+		n.serve(smLID, sa.HandleSet(func(_ context.Context, req *sa.Request[sa.ServiceRecord]) (sa.ServiceRecord, error) {
+			req.Query.Record.ServiceKey = sa.ServiceKey{}
+			return req.Query.Record, nil
+		}), sa.HandleDelete(func(_ context.Context, req *sa.Request[sa.ServiceRecord]) (sa.ServiceRecord, error) {
+			aged := stored
+			if aged.ServiceLease--; !req.Query.Matches(&aged) {
+				return sa.ServiceRecord{}, sa.ErrNoRecords
+			}
+			return aged, nil
+		}))
+		c := n.client(nil)
+		got, err := c.RegisterService(t.Context(), sa.ServiceRecord{ServiceID: 5, ServiceLease: 60, ServiceKey: key, ServiceName: mad.NewText("a")})
+		if err != nil || got != stored {
+			t.Fatal(got, err)
+		}
+		check(t, c.UnregisterService(t.Context(), got))
+		got.ServiceKey[0]++
+		wantError(t, c.UnregisterService(t.Context(), got), sa.ErrNoRecords)
+	})
+}
+
+func TestJoinThatCreatesHasWhatOpenSMRequires(t *testing.T) {
+	c := scripted(t, nil, func(req []byte) []byte {
+		// MGID, PortGID, Q_Key, TClass, P_Key, SL, FlowLabel and JoinState.
+		if mask := binary.BigEndian.Uint64(req[48:]); mask != 0x130c7 {
+			t.Errorf("mask %#x", mask)
+		}
+		return reply(req, 0, false, 7, req[56:])
+	})
+	got, err := c.JoinGroup(t.Context(), sa.MCMemberQuery{QKey: new(mad.QKey(9))})
+	if err != nil || got != (sa.MCMemberRecord{PortGID: gidOf(clientLID), QKey: 9, PKey: 0xffff, JoinState: sa.JoinFullMember}) {
+		t.Error(got, err)
+	}
+}
+
 func TestRawTable(t *testing.T) {
 	c := scripted(t, nil, func(req []byte) []byte {
 		if got := fmt.Sprintf("%x %x %x %x", req[16:18], req[20:24], req[48:56], req[56:59]); got != "003d 00000009 0000000000000005 0a0b00" {

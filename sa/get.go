@@ -125,14 +125,6 @@ func checkClass(s *mad.Schema) error {
 	return nil
 }
 
-// recheck returns the part of the query that the SA may not have applied.
-func (r *request) recheck() wireFilter {
-	if r.method != mad.MethodGet && r.method != mad.MethodGetTable {
-		return nil
-	}
-	return newWireFilter(r.asked, r.query.Record, r.query.Mask&ignoredByOpenSM[r.asked])
-}
-
 func (c *Client) getTable(ctx context.Context, req request) (table, error) {
 	resp, err := c.exchange(ctx, req)
 	if err != nil {
@@ -142,7 +134,7 @@ func (c *Client) getTable(ctx context.Context, req request) (table, error) {
 	if err != nil {
 		return table{}, req.fail(resp, err)
 	}
-	t.keep(req.recheck())
+	req.mend(&t)
 	return t, nil
 }
 
@@ -158,11 +150,15 @@ func exchangeOne[R any, P mad.Ptr[R]](ctx context.Context, c *Client, method mad
 	}
 	// AttributeOffset means nothing here, and the rest of the MAD is padding.
 	record := resp.Data[:min(len(resp.Data), strideOf(req.answer))]
-	if err := P(&r).UnmarshalBinary(record); err != nil {
+	if err := req.answer.CheckSize(len(record)); err != nil {
 		return none, req.fail(resp, err)
 	}
-	if !req.recheck().matches(record) {
+	t := table{data: record, stride: len(record)}
+	if req.mend(&t); t.len() == 0 {
 		return none, req.fail(resp, ErrNoRecords)
+	}
+	if err := P(&r).UnmarshalBinary(record); err != nil {
+		return none, req.fail(resp, err)
 	}
 	return r, nil
 }

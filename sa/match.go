@@ -171,13 +171,3 @@ func (*PortInfoExtendedRecord) specialMatch(Mask, uint32) (Mask, func(*PortInfoE
 func samePartition(want *mad.PKey, got mad.PKey) bool {
 	return want == nil || want.Partition() == got.Partition()
 }
-
-// ignoredByOpenSM lists mask bits that OpenSM accepts and then does not apply.
-// The Client applies them, or it would return records that were not asked for.
-var ignoredByOpenSM = map[*mad.Schema]Mask{
-	&schemaPortInfoRecord:   1<<30 | 3<<43 | 1<<50 | 1<<52, // InitTypeReply, byte 51's flags, MaxCreditHint, LinkRoundTripLatency
-	&schemaSMInfoRecord:     1 << 4,                        // ActCount
-	&schemaGUIDInfoRecord:   0xff << 4,                     // the GUIDs
-	&schemaServiceRecord:    1 << 4,                        // ServiceLease
-	&schemaInformInfoRecord: (1<<16 - 1<<3) &^ (1 << 11),   // InformInfo, but for the QPN, which it may blank
-}

@@ -55,10 +55,11 @@ func ParseRecordType(name string) (*mad.Schema, error) {
 func ParseQuery(s *mad.Schema, terms ...string) (Masked[[]byte], error) {
 	q := Masked[[]byte]{Record: make([]byte, s.Size)}
 	var seen Mask
-	for _, term := range terms {
+	for i, term := range terms {
 		name, operator, value := splitTerm(term)
 		if operator == "" {
-			return Masked[[]byte]{}, fmt.Errorf("%q is not FIELD=VALUE; %s", term, listFields(s))
+			// The term is not quoted, since it may hold a key.
+			return Masked[[]byte]{}, fmt.Errorf("term %d is not FIELD=VALUE; %s", i+1, listFields(s))
 		}
 		f, err := s.Field(name)
 		if err != nil || !canQuery(s, f) {
