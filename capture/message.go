@@ -1,0 +1,147 @@
+package capture
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/sa"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// ErrIncomplete is wrapped by [Message.Err] when the capture holds only part
+// of the message, or the rest lay beyond one of the [ReaderConfig] limits.
+var ErrIncomplete = errors.New("incomplete message")
+
+// Endpoint is one end of a message's way. Hex text leaves it zero.
+type Endpoint struct {
+	LID mad.LID // 0 on RoCE
+	GID mad.GID // zero unless the packet has a GRH or is RoCE
+	QP  mad.QPN
+}
+
+// Message is one MAD, or one RMPP transfer put back together.
+type Message struct {
+	// Frame counts from 1, as Wireshark does, or is the line of hex text. For
+	// a transfer, Frame and Time are those of the first segment seen.
+	Frame               int
+	Time                time.Time // zero if the file has none
+	Source, Destination Endpoint
+
+	Header mad.Header
+	// ClassHeader and Data are laid out as in a umad.Message. The Data of an
+	// incomplete transfer ends before the first gap.
+	ClassHeader []byte
+	Data        []byte
+	// Segments is the number of different RMPP segments that were seen.
+	Segments int
+	// KeysZeroed says that the file holds a key here that the Reader left out.
+	KeysZeroed bool
+
+	// Attribute is Data decoded, such as a *smp.PortInfo or the template of an
+	// SA query. It is nil for a table and for an unknown class or attribute.
+	Attribute mad.Attribute
+	// Records is not nil, though it may be empty, for an SA table of a known
+	// record. With Err set it holds every record that was captured whole.
+	Records []mad.Attribute
+
+	// Err says why the message is not whole: [ErrIncomplete], a
+	// *rmpp.AbortError or [mad.ErrMalformed]. A status that the responder sent
+	// is no such fault; Header.Err returns that.
+	Err error
+}
+
+var knownSchemas = sync.OnceValue(func() map[attributeKind]*mad.Schema {
+	known := map[attributeKind]*mad.Schema{}
+	for _, list := range [][]*mad.Schema{mad.Schemas(), smp.Schemas(), pma.Schemas(), sa.Schemas()} {
+		for _, s := range list {
+			if s.ID != 0 {
+				known[attributeKind{s.Class, s.ID}] = s
+			}
+		}
+	}
+	return known
+})
+
+// Schema describes the attribute that m's header names, even if m carries none
+// of it, as in an empty table. It returns nil for an unknown one.
+func (m *Message) Schema() *mad.Schema {
+	kind := kindOf(&m.Header)
+	if s := knownSchemas()[kind]; s != nil {
+		return s
+	}
+	// A vendor may give the common attributes' numbers to anything.
+	if class := kind.class; class == mad.ClassSA || class == mad.ClassPerf || class == mad.ClassCM ||
+		class == mad.ClassDevMgt || class == mad.ClassSM && kind.id == noticeID {
+		return knownSchemas()[attributeKind{0, kind.id}]
+	}
+	return nil
+}
+
+// fail keeps the first cause, of which later faults tend to be the effect.
+func (m *Message) fail(err error) {
+	if m.Err == nil {
+		m.Err = err
+	}
+}
+
+// A run is a stretch of a message's data with no gap in it.
+type run struct {
+	offset int64
+	data   []byte
+}
+
+// decode fills in Attribute or Records from what is known of the data.
+func (m *Message) decode(p *packet, runs []run) {
+	schema := m.Schema()
+	switch {
+	case schema == nil:
+	case !p.isTable():
+		if len(runs) > 0 && runs[0].offset == 0 && (len(runs[0].data) > 0 || m.Header.Err() == nil) {
+			data := runs[0].data
+			if p.Class.IsSM() {
+				data = data[:min(len(data), mad.SMDataSize)]
+			}
+			m.Attribute = m.unmarshal(schema, data)
+		}
+	case m.Header.Err() == nil:
+		m.Records = []mad.Attribute{}
+		for _, r := range runs {
+			m.decodeRecords(schema, p.stride(), r)
+		}
+	}
+}
+
+func (m *Message) decodeRecords(schema *mad.Schema, stride int, r run) {
+	if len(r.data) == 0 {
+		return
+	}
+	if stride == 0 {
+		m.fail(fmt.Errorf("%w: a table with %d bytes of records has AttributeOffset 0", mad.ErrMalformed, len(r.data)))
+		return
+	}
+	partial := (int64(stride) - r.offset%int64(stride)) % int64(stride)
+	data := r.data[min(int(partial), len(r.data)):]
+	for ; len(data) >= stride; data = data[stride:] {
+		record := m.unmarshal(schema, data[:stride])
+		if record == nil {
+			return
+		}
+		m.Records = append(m.Records, record)
+	}
+	if len(data) > 0 {
+		m.fail(fmt.Errorf("%w: the table ends %d bytes into a record of %d", ErrIncomplete, len(data), stride))
+	}
+}
+
+func (m *Message) unmarshal(schema *mad.Schema, data []byte) mad.Attribute {
+	attribute := schema.New()
+	if err := attribute.UnmarshalBinary(data); err != nil {
+		m.fail(err)
+		return nil
+	}
+	return attribute
+}

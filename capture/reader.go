@@ -1,0 +1,209 @@
+package capture
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/ibwire/ibwire/internal/textio"
+	"github.com/ibwire/ibwire/mad"
+)
+
+// ReaderConfig configures a [Reader]. The zero value is the default.
+//
+// A transfer that passes a limit is delivered as far as it was read, with
+// [ErrIncomplete], and reading goes on. A stored frame of more than 256 KiB
+// ends the reading.
+type ReaderConfig struct {
+	// KeepKeys leaves keys in the messages. By default they read as zero, and
+	// Message.KeysZeroed tells.
+	KeepKeys bool
+	// MaxMessage bounds the data of one message. Default: 64 MiB.
+	MaxMessage int
+	// MaxTransfers bounds the transfers open at once; the one idle for longest
+	// makes room. Default: 1,024.
+	MaxTransfers int
+	// MaxMemory bounds the bytes that all open transfers hold, in the same
+	// way. Default: 256 MiB.
+	MaxMemory int
+}
+
+// A Reader reads the messages of a capture as a stream, in the order in which
+// they were completed.
+type Reader struct {
+	in  *bufio.Reader
+	cfg ReaderConfig
+
+	frames  frameSource
+	decoder frameDecoder
+	lines   *hexSource
+
+	position  int
+	skipped   int
+	transfers *reassembler
+	ready     []*Message
+	err       error
+}
+
+// NewReader reads from r, which may hold pcap, pcapng or hex text. A nil cfg
+// means the defaults.
+func NewReader(r io.Reader, cfg *ReaderConfig) *Reader {
+	reader := &Reader{in: bufio.NewReaderSize(r, 64<<10)}
+	if cfg != nil {
+		reader.cfg = *cfg
+	}
+	c := &reader.cfg
+	if c.MaxMessage < 0 || c.MaxTransfers < 0 || c.MaxMemory < 0 {
+		reader.err = errors.New("capture: a ReaderConfig limit is negative")
+	}
+	c.MaxMessage = cmp.Or(c.MaxMessage, 64<<20)
+	c.MaxTransfers = cmp.Or(c.MaxTransfers, 1024)
+	c.MaxMemory = cmp.Or(c.MaxMemory, 256<<20)
+	reader.transfers = newReassembler(c, reader.deliver)
+	return reader
+}
+
+// Next returns the next message, which the caller owns, or io.EOF after the
+// last. A fault in one message is reported in its Err. A fault in the file is
+// returned, with the frame or line, once all that preceded it has been
+// delivered, unfinished transfers included.
+func (r *Reader) Next() (*Message, error) {
+	for len(r.ready) == 0 {
+		switch {
+		case r.err == nil:
+			r.err = r.advance()
+		case !r.transfers.abandonOldest("the capture ends before the transfer does"):
+			return nil, r.err
+		}
+	}
+	m := r.ready[0]
+	r.ready[0], r.ready = nil, r.ready[1:]
+	return m, nil
+}
+
+// Skipped returns how many of the frames read so far held no MAD.
+func (r *Reader) Skipped() int { return r.skipped }
+
+// detect chooses the format by the file's first bytes.
+func (r *Reader) detect() error {
+	magic, err := r.in.Peek(4)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	switch order := orderOf(magic, pcapMicros, pcapNanos); {
+	case order != nil:
+		r.frames = &pcapSource{input: input{r: r.in, order: order}}
+	case orderOf(magic, ngSection) != nil && !r.startsAsText():
+		r.frames = &ngSource{input: input{r: r.in}}
+	case bytes.HasPrefix(magic, []byte{0x1f, 0x8b}):
+		return errors.New("the capture is compressed with gzip; decompress it first")
+	default:
+		r.lines = &hexSource{r: bufio.NewReader(textio.NewReader(r.in)), limit: r.cfg.MaxMessage}
+	}
+	return nil
+}
+
+// startsAsText tells blank lines from the pcapng magic, which is made of line
+// ends: a section's length, which comes next, has a zero byte.
+func (r *Reader) startsAsText() bool {
+	head, _ := r.in.Peek(8)
+	return len(head) == 8 && bytes.IndexByte(head, 0) < 0 && head[4] < 0x7f
+}
+
+// advance consumes one frame or line.
+func (r *Reader) advance() error {
+	switch {
+	case r.frames != nil:
+		r.position++
+		f, err := r.frames.next()
+		if err != nil {
+			return locate("frame", r.position, err)
+		}
+		m, b, ok := r.decoder.decode(f)
+		if !ok {
+			r.skipped++
+			return nil
+		}
+		m.Frame = r.position
+		if len(b) < mad.Size {
+			m.Err = fmt.Errorf("%w: the frame holds %d of the MAD's %d bytes", ErrIncomplete, len(b), mad.Size)
+		}
+		r.accept(&m, b)
+		return nil
+	case r.lines != nil:
+		b, err := r.lines.next()
+		if err == nil {
+			err = checkLine(b)
+		}
+		if err != nil {
+			return locate("line", r.lines.line, err)
+		}
+		r.accept(&Message{Frame: r.lines.line}, b)
+		return nil
+	}
+	return r.detect()
+}
+
+func locate(unit string, n int, err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.EOF
+	}
+	return fmt.Errorf("%s %d: %w", unit, n, err)
+}
+
+// checkLine refuses a dump that is wrapped or has offsets in front, whose
+// lines would otherwise each pass for a message of some unknown class.
+func checkLine(b []byte) error {
+	const hint = "each line must hold one whole message, from its common header on"
+	if len(b) < mad.HeaderSize {
+		return fmt.Errorf("%w: %d bytes are fewer than the header's %d; %s", mad.ErrMalformed, len(b), mad.HeaderSize, hint)
+	}
+	if b[0] != mad.BaseVersion {
+		return fmt.Errorf("%w: BaseVersion is %d, not %d; %s", mad.ErrMalformed, b[0], mad.BaseVersion, hint)
+	}
+	return nil
+}
+
+// accept takes one MAD, or a whole transfer from hex text.
+func (r *Reader) accept(m *Message, b []byte) {
+	p, err := parsePacket(b)
+	switch {
+	case err != nil:
+		m.fail(err)
+		m.Header = p.Header
+		r.ready = append(r.ready, m)
+	case p.isControl():
+		r.transfers.control(m, &p)
+	case p.isSegment() && len(b) == mad.Size:
+		r.transfers.add(m, &p)
+	default:
+		m.fail(p.checkWhole())
+		r.deliver(m, &p, []run{{p.offset(), bytes.Clone(p.data)}})
+	}
+}
+
+// deliver completes m from the headers in p and from runs, which it keeps.
+func (r *Reader) deliver(m *Message, p *packet, runs []run) {
+	head := bytes.Clone(p.head)
+	if !r.cfg.KeepKeys {
+		// The key of a class with no header of its own is part of the data.
+		if len(head) == mad.HeaderSize && len(runs) > 0 {
+			whole := append(head, runs[0].data...)
+			m.KeysZeroed = zeroHeaderKey(p.Class, whole)
+			runs[0].data = whole[mad.HeaderSize:]
+		}
+		m.KeysZeroed = zeroHeaderKey(p.Class, head) || m.KeysZeroed
+		for _, piece := range runs {
+			m.KeysZeroed = zeroDataKeys(p, piece.offset, piece.data) || m.KeysZeroed
+		}
+	}
+	m.Header, m.ClassHeader = p.Header, head[p.classHeaderOffset():]
+	if len(runs) > 0 && runs[0].offset == 0 {
+		m.Data = runs[0].data
+	}
+	m.decode(p, runs)
+	r.ready = append(r.ready, m)
+}

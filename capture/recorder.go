@@ -1,0 +1,212 @@
+package capture
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"sync"
+	"time"
+
+	"github.com/google/gopacket"
+	"github.com/google/gopacket/pcapgo"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/umad"
+)
+
+// RecorderConfig configures a [Recorder]. The zero value is the default.
+type RecorderConfig struct {
+	// KeepKeys records keys as they were sent. By default they are zeroed.
+	KeepKeys bool
+}
+
+// A Recorder is a [umad.Transport] that passes everything on to another and
+// writes each MAD to a pcap file, framed as ibdump frames it.
+//
+// It sees what crosses the transport's interface, not the cable: the packet
+// headers are made from the address, a MAD is recorded just before it is handed
+// on, and the retries and ACKs that a transport sends by itself are missing. A
+// transfer that the transport segments or reassembles is recorded as segments
+// rebuilt from the whole message.
+//
+// A failed write stops the recording but never the traffic; Close reports it.
+type Recorder struct {
+	transport umad.Transport
+	keepKeys  bool
+
+	mu       sync.Mutex
+	lid      mad.LID
+	gid      mad.GID
+	buffered *bufio.Writer
+	file     *pcapgo.Writer
+	frame    gopacket.SerializeBuffer
+	scratch  []byte
+	closed   bool
+	err      error
+}
+
+// NewRecorder starts a capture of t's traffic on w. Each message is written
+// at once, so w may be a pipe to Wireshark. Closing the Recorder closes t, but
+// not w. A nil cfg means the defaults.
+func NewRecorder(ctx context.Context, t umad.Transport, w io.Writer, cfg *RecorderConfig) (*Recorder, error) {
+	r := &Recorder{
+		transport: t,
+		keepKeys:  cfg != nil && cfg.KeepKeys,
+		buffered:  bufio.NewWriterSize(w, 64<<10),
+		frame:     gopacket.NewSerializeBuffer(),
+	}
+	if _, err := r.Info(ctx); err != nil {
+		return nil, fmt.Errorf("capture: %w", err)
+	}
+	r.file = pcapgo.NewWriterNanos(r.buffered)
+	if err := errors.Join(r.file.WriteFileHeader(65535, LinkTypeERF), r.buffered.Flush()); err != nil {
+		return nil, fmt.Errorf("capture: %w", err)
+	}
+	return r, nil
+}
+
+// Bind returns a Conn whose traffic is recorded.
+func (r *Recorder) Bind(ctx context.Context, b umad.Binding) (umad.Conn, error) {
+	conn, err := r.transport.Bind(ctx, b)
+	if err != nil {
+		return nil, err
+	}
+	return &recordedConn{conn, r}, nil
+}
+
+// Info returns the port's state. Frames recorded from then on carry the LID
+// and GID that it reports.
+func (r *Recorder) Info(ctx context.Context) (umad.LocalPort, error) {
+	port, err := r.transport.Info(ctx)
+	if err == nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.lid = port.LID
+		if len(port.GIDs) > 0 {
+			r.gid = port.GIDs[0]
+		}
+	}
+	return port, err
+}
+
+// Events yields the transport's events, which are not recorded.
+func (r *Recorder) Events(ctx context.Context) iter.Seq2[umad.Event, error] {
+	return r.transport.Events(ctx)
+}
+
+// Close closes the transport and ends the recording. Its error includes the
+// first write that failed.
+func (r *Recorder) Close() error {
+	err := r.transport.Close()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+	if r.err != nil {
+		return errors.Join(err, fmt.Errorf("capture: the recording is incomplete: %w", r.err))
+	}
+	return err
+}
+
+type recordedConn struct {
+	umad.Conn
+	recorder *Recorder
+}
+
+// Send records first, as the answer may be received before Send returns.
+func (c *recordedConn) Send(ctx context.Context, p *umad.Packet) error {
+	if ctx.Err() == nil {
+		c.recorder.record(p, outbound, c.Features().RMPP)
+	}
+	return c.Conn.Send(ctx, p)
+}
+
+func (c *recordedConn) Recv(ctx context.Context, p *umad.Packet) error {
+	err := c.Conn.Recv(ctx, p)
+	if err == nil && p.Err == nil {
+		c.recorder.record(p, inbound, c.Features().RMPP)
+	}
+	return err
+}
+
+type direction bool
+
+const (
+	outbound direction = true
+	inbound  direction = false
+)
+
+func (r *Recorder) record(p *umad.Packet, dir direction, wholeTransfers bool) {
+	whole, err := parsePacket(p.Data)
+	transfer := err == nil && wholeTransfers && whole.isActive()
+	if len(p.Data) < mad.HeaderSize || len(p.Data) > mad.Size && !transfer || p.Addr.Validate() != nil {
+		return // no transport puts this on the wire
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed || r.err != nil {
+		return
+	}
+	now, headers := time.Now(), r.headers(p.Addr, mad.Class(p.Data[1]), dir)
+	count := 1
+	if transfer {
+		count = whole.segmentCount()
+	}
+	for n := 1; n <= count && r.err == nil; n++ {
+		if transfer {
+			r.scratch = whole.appendSegment(r.scratch[:0], n)
+		} else {
+			r.scratch = padMAD(append(r.scratch[:0], p.Data...))
+		}
+		if !r.keepKeys {
+			zeroKeys(r.scratch)
+		}
+		r.err = r.write(now, headers, r.scratch)
+	}
+	r.err = cmp.Or(r.err, r.buffered.Flush())
+}
+
+// headers makes the packet headers that carry a MAD to or from remote.
+func (r *Recorder) headers(remote umad.Addr, class mad.Class, dir direction) []gopacket.SerializableLayer {
+	from := Endpoint{LID: r.lid | mad.LID(remote.PathBits), GID: r.gid, QP: 1}
+	to := Endpoint{LID: remote.LID, GID: remote.GRH.RemoteGID, QP: remote.QP}
+	if remote.LID == mad.PermissiveLID {
+		from.LID = mad.PermissiveLID
+	}
+	if !remote.GRH.LocalGID.IsZero() {
+		from.GID = remote.GRH.LocalGID
+	}
+	lrh := &LRH{SL: remote.SL, NextHeader: NextBTH}
+	deth := &DETH{QKey: cmp.Or(remote.QKey, mad.DefaultQKey)}
+	if class.IsSM() {
+		from.QP, lrh.VL, deth.QKey = 0, 15, 0
+	}
+	if dir == inbound {
+		from, to = to, from
+	}
+	lrh.SLID, lrh.DLID, deth.SourceQP = from.LID, to.LID, from.QP
+	bth := &BTH{Opcode: OpcodeUDSend, PKey: cmp.Or(remote.PKey, mad.DefaultPKey), DestinationQP: to.QP}
+	if !remote.HasGRH() {
+		return []gopacket.SerializableLayer{lrh, bth, deth}
+	}
+	lrh.NextHeader = NextGRH
+	grh := &GRH{
+		Version: grhVersion, TrafficClass: remote.GRH.TrafficClass, FlowLabel: remote.GRH.FlowLabel,
+		NextHeader: grhNextBTH, HopLimit: remote.GRH.HopLimit, SGID: from.GID, DGID: to.GID,
+	}
+	return []gopacket.SerializableLayer{lrh, grh, bth, deth}
+}
+
+func (r *Recorder) write(at time.Time, headers []gopacket.SerializableLayer, b []byte) error {
+	all := make([]gopacket.SerializableLayer, 0, len(headers)+2)
+	all = append(all, &ERF{Time: at, Type: ERFInfiniBand, Flags: erfVaryingLength})
+	all = append(append(all, headers...), gopacket.Payload(b))
+	if err := gopacket.SerializeLayers(r.frame, gopacket.SerializeOptions{FixLengths: true, ComputeChecksums: true}, all...); err != nil {
+		return err
+	}
+	data := r.frame.Bytes()
+	return r.file.WritePacket(gopacket.CaptureInfo{Timestamp: at, CaptureLength: len(data), Length: len(data)}, data)
+}
