@@ -365,7 +365,7 @@ func TestServerAnswersAsOpenSM(t *testing.T) {
 
 func FuzzDecodeTable(f *testing.F) {
 	for _, e := range vectors.Tables(f) {
-		f.Add(e.Response)
+		f.Add([]byte(e.Response))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var m umad.Message
