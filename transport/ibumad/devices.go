@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 
 	"github.com/ibwire/ibwire/mad"
 )
@@ -93,18 +94,38 @@ func scan(ctx context.Context, cfg *Config) ([]Device, error) {
 		return nil, fmt.Errorf("list RDMA devices: %w", err)
 	}
 	nodes := scanMADNodes(cfg)
-	devices := make([]Device, 0, len(names))
-	for _, name := range names {
+	// Most of a port's files cost a firmware command, so a named device is read
+	// alone, but for any other half of it.
+	var named []mad.GUID
+	if slices.Contains(names, cfg.Device) {
+		named = portGUIDs(filepath.Join(class, cfg.Device))
+	}
+	isNamed := func(guid mad.GUID) bool { return slices.Contains(named, guid) }
+	devices := make([]Device, len(names))
+	for i, name := range names {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		d := readDevice(filepath.Join(class, name))
-		for i := range d.Ports {
-			nodes.assign(&d.Ports[i])
+		dir := filepath.Join(class, name)
+		devices[i].Name = name
+		if cfg.Device == "" || cfg.Device == name || slices.ContainsFunc(portGUIDs(dir), isNamed) {
+			devices[i] = readDevice(dir)
 		}
-		devices = append(devices, d)
+		for j := range devices[i].Ports {
+			nodes.assign(&devices[i].Ports[j])
+		}
 	}
 	return devices, nil
+}
+
+func portGUIDs(deviceDir string) (guids []mad.GUID) {
+	ports, _ := listNames(filepath.Join(deviceDir, "ports"))
+	for _, port := range ports {
+		if gid, err := readValue(filepath.Join(deviceDir, "ports", port, "gids", "0"), mad.ParseGID); err == nil {
+			guids = append(guids, gid.GUID())
+		}
+	}
+	return guids
 }
 
 func readDevice(dir string) Device {

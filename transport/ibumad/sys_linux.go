@@ -19,6 +19,20 @@ func readFD(fd uintptr, b []byte) (int, error) {
 	}
 }
 
+// readFile takes three system calls, a third of what package os does to offer
+// each file to the poller. One read gives all of a sysfs value.
+func readFile(path string, b []byte) (int, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	for err == unix.EINTR {
+		fd, err = unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	}
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
+	return readFD(uintptr(fd), b)
+}
+
 // writeFD needs no count: a write to a umad device is all or nothing.
 func writeFD(fd uintptr, b []byte) error {
 	for {

@@ -11,6 +11,8 @@ import (
 
 func readFD(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
 
+func readFile(string, []byte) (int, error) { return 0, errors.ErrUnsupported }
+
 func writeFD(uintptr, []byte) error { return errors.ErrUnsupported }
 
 func fileIoctl(*os.File) ioctlFunc {

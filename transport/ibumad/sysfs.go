@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,31 +15,23 @@ import (
 )
 
 // maxValueSize is far above any value read here; the longest is a description of 64 bytes.
-const maxValueSize = 4096
+const maxValueSize = 1024
 
 // readValue parses one sysfs file.
 func readValue[T any](path string, parse func(string) (T, error)) (v T, err error) {
-	text, err := readFile(path)
+	var text [maxValueSize + 1]byte
+	n, err := readFile(path, text[:])
 	if err != nil {
-		return v, err
+		return v, &fs.PathError{Op: "read", Path: path, Err: err}
 	}
-	if len(text) > maxValueSize {
+	if n > maxValueSize {
 		return v, fmt.Errorf("%s holds more than %d bytes", path, maxValueSize)
 	}
-	parsed, err := parse(strings.TrimSuffix(string(text), "\n"))
+	parsed, err := parse(strings.TrimSuffix(string(text[:n]), "\n"))
 	if err != nil {
 		return v, fmt.Errorf("%s: %w", path, err)
 	}
 	return parsed, nil
-}
-
-func readFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, maxValueSize+1))
 }
 
 // folder reads the files of one sysfs directory and keeps going after a bad one.
