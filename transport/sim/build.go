@@ -102,7 +102,7 @@ func (f *Fabric) build(t *fabric.Topology, keepLIDs bool) {
 // start of spare, and returns the rest.
 func (f *Fabric) addNode(n *node, spec *fabric.Node, spare []port) []port {
 	*n = node{
-		guid: spec.GUID, systemGUID: cmp.Or(spec.SystemImageGUID, spec.GUID), description: spec.Description,
+		guid: spec.GUID, systemGUID: cmp.Or(spec.SystemImageGUID, spec.GUID), description: spec.Description, name: spec.Name,
 		vendor: spec.VendorID, device: spec.DeviceID, kind: spec.Type,
 	}
 	f.nodes = append(f.nodes, n)

@@ -187,8 +187,10 @@ func (c *conn) end(cause error) {
 	}
 	c.err, c.unread = cause, queue[delivery]{}
 	close(c.readable)
-	for _, s := range c.requests {
-		s.finish()
+	for tid := range c.requests {
+		for c.requests[tid] != nil {
+			c.requests[tid].finish()
+		}
 	}
 	c.dropTransfers()
 	h := c.port.host

@@ -13,8 +13,8 @@ import (
 // localGUIDs starts the GUIDs that the simulator makes up, which are locally administered.
 const localGUIDs mad.GUID = 0x02 << 56
 
-// Port finds a port of the node that name describes: by its description in the topology, by its own
-// GUID or a port's, or by ibnetdiscover's id for it, such as "H-0002c90300000010". The empty name
+// Port finds a port of the node that name describes: by its Description or Name in the topology, by
+// its own GUID or a port's, or by ibnetdiscover's id for it, such as "H-0002c90300000010". The empty name
 // means the topology's first node. A name that fits several nodes is an error that lists them.
 //
 // Number 0 means the port that has the node's address: port 0 of a switch, and on other nodes the
@@ -40,7 +40,7 @@ func (f *Fabric) portByName(name string) (*port, error) {
 	}
 	var found []*node
 	for _, n := range f.nodes {
-		if n.description == name {
+		if n.description == name || n.name == name {
 			found = append(found, n)
 		}
 	}
@@ -60,7 +60,7 @@ func (f *Fabric) portByName(name string) (*port, error) {
 			return p, nil
 		}
 	}
-	return nil, fmt.Errorf("sim: no node has the description, GUID or id %q", name)
+	return nil, fmt.Errorf("sim: no node has the description, name, GUID or id %q", name)
 }
 
 func ambiguousNameError(name string, nodes []*node) error {
@@ -72,7 +72,7 @@ func ambiguousNameError(name string, nodes []*node) error {
 	if len(nodes) > mostListed {
 		guids = append(guids, "...")
 	}
-	return fmt.Errorf("sim: %d nodes have the description %q; name one by GUID: %s", len(nodes), name, strings.Join(guids, ", "))
+	return fmt.Errorf("sim: %d nodes are called %q; name one by GUID: %s", len(nodes), name, strings.Join(guids, ", "))
 }
 
 // AddNode adds a node with made-up GUIDs and 4x EDR ports, and returns its first physical port. It

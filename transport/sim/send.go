@@ -23,6 +23,9 @@ type send struct {
 	retries  int
 	timer    timer
 	sender   *rmpp.Sender // while segments are unacknowledged
+	// Segments that the user cut share a TID and form a ring, oldest first. As in Linux each waits
+	// on its own, and a response or an ACK uses up one.
+	next, prev *send
 }
 
 var errTIDInFlight = errors.New("its TID is still in flight")
@@ -144,8 +147,8 @@ func (c *conn) track(fr *frame, p *umad.Packet) (*send, error) {
 		if c.transfers.responses[keyOf(m, fr.dlid)] != nil {
 			return nil, errTIDInFlight
 		}
-	} else if earlier := c.requests[uint32(m.tid())]; earlier != nil {
-		if isRawSegment := m.isRMPP() && !c.features.RMPP; c.features.Retry && !isRawSegment {
+	} else if earlier := c.requests[uint32(m.tid())]; earlier != nil && (c.features.RMPP || !m.isRMPP()) {
+		if c.features.Retry {
 			return nil, errTIDInFlight
 		}
 		earlier.finish()
@@ -153,8 +156,12 @@ func (c *conn) track(fr *frame, p *umad.Packet) (*send, error) {
 	s := c.fabric.sends.get()
 	s.conn, s.data, s.envelope, s.addr = c, *m, fr.envelope, p.Addr
 	s.timeout, s.retries, s.timer.owner = p.Timeout, p.Retries, s
+	s.next, s.prev = s, s
 	if m.isResponse() {
 		c.transfers.addResponse(s)
+	} else if oldest := c.requests[uint32(m.tid())]; oldest != nil {
+		s.next, s.prev = oldest, oldest.prev
+		s.next.prev, s.prev.next = s, s
 	} else {
 		c.requests[uint32(m.tid())] = s
 	}
@@ -194,11 +201,15 @@ func (s *send) fail(err error) {
 
 func (s *send) finish() {
 	c := s.conn
-	if s.data.isResponse() {
+	switch tid := uint32(s.data.tid()); {
+	case s.data.isResponse():
 		delete(c.transfers.responses, keyOf(&s.data, s.envelope.dlid))
-	} else {
-		delete(c.requests, uint32(s.data.tid()))
+	case s.next == s:
+		delete(c.requests, tid)
+	case c.requests[tid] == s:
+		c.requests[tid] = s.next
 	}
+	s.next.prev, s.prev.next = s.prev, s.next
 	c.fabric.clock.stop(&s.timer)
 	s.conn, s.sender = nil, nil
 	c.fabric.sends.put(s)

@@ -94,7 +94,7 @@ func (s *send) pump(now time.Time) {
 	switch err := s.sender.Err(); {
 	case !s.sender.Done():
 		f.clock.setTime(&s.timer, s.sender.Deadline())
-	case errors.As(err, &abort) && !abort.Remote && abort.Status == rmpp.StatusTooManyRetries:
+	case errors.As(err, &abort) && abort.Timeout():
 		s.fail(umad.ErrTimeout)
 	case err != nil:
 		s.fail(err)
