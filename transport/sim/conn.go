@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/rmpp"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -97,9 +98,12 @@ func (c *conn) receive(fr *frame) {
 		return
 	}
 	if m.isResponse() {
-		if s := c.requestFor(m); s != nil {
-			s.finish()
-		} else if !m.isRMPP() {
+		switch s := c.requestFor(m); {
+		case s != nil && s.data.isRMPP() && m.isRMPP() && m.rmppType() == rmpp.TypeAck:
+			s.unacknowledged().acknowledged = true
+		case s != nil:
+			s.unacknowledged().finish()
+		case !m.isRMPP():
 			c.fabric.discard(fr, "no request waits for it")
 			return
 		}

@@ -26,6 +26,9 @@ type send struct {
 	// Segments that the user cut share a TID and form a ring, oldest first. As in Linux each waits
 	// on its own, and a response or an ACK uses up one.
 	next, prev *send
+	// acknowledged is a segment that an ACK has used up. Unlike in Linux it still lets a plain
+	// response in: with no latency, whether that overtakes the sender's next packet is chance.
+	acknowledged bool
 }
 
 var errTIDInFlight = errors.New("its TID is still in flight")
@@ -148,14 +151,14 @@ func (c *conn) track(fr *frame, p *umad.Packet) (*send, error) {
 			return nil, errTIDInFlight
 		}
 	} else if earlier := c.requests[uint32(m.tid())]; earlier != nil && (c.features.RMPP || !m.isRMPP()) {
-		if c.features.Retry {
+		if c.features.Retry && !earlier.unacknowledged().acknowledged {
 			return nil, errTIDInFlight
 		}
 		earlier.finish()
 	}
 	s := c.fabric.sends.get()
 	s.conn, s.data, s.envelope, s.addr = c, *m, fr.envelope, p.Addr
-	s.timeout, s.retries, s.timer.owner = p.Timeout, p.Retries, s
+	s.timeout, s.retries, s.timer.owner, s.acknowledged = p.Timeout, p.Retries, s, false
 	s.next, s.prev = s, s
 	if m.isResponse() {
 		c.transfers.addResponse(s)
@@ -166,6 +169,16 @@ func (c *conn) track(fr *frame, p *umad.Packet) (*send, error) {
 		c.requests[uint32(m.tid())] = s
 	}
 	return s, nil
+}
+
+// unacknowledged returns the first of a ring that no ACK has used up, or else s.
+func (s *send) unacknowledged() *send {
+	for at := s; at.acknowledged; {
+		if at = at.next; at == s || !at.acknowledged {
+			return at
+		}
+	}
+	return s
 }
 
 // emit sends a MAD in the given envelope.
@@ -180,7 +193,7 @@ func (s *send) expire() {
 	switch {
 	case s.sender != nil:
 		s.pump(time.Now())
-	case !c.features.Retry:
+	case !c.features.Retry || s.acknowledged:
 		s.finish()
 	case s.retries > 0:
 		s.retries--

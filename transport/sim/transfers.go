@@ -134,7 +134,7 @@ func (c *conn) receiveRMPP(fr *frame) {
 		outgoing = c.requestFor(m)
 	}
 	sending := outgoing != nil && outgoing.sender != nil
-	isData := rmpp.Type(m[offsetRMPPType]) == rmpp.TypeData
+	isData := m.rmppType() == rmpp.TypeData
 	switch {
 	case sending && !isData:
 		outgoing.sender.Receive(now, m[:])
