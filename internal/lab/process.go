@@ -111,6 +111,14 @@ func (p *Process) Kill() {
 	<-p.exited
 }
 
+// Signal sends the process a signal.
+func (p *Process) Signal(sig os.Signal) {
+	p.t.Helper()
+	if err := p.cmd.Process.Signal(sig); err != nil {
+		p.t.Fatalf("%v: %v", p.cmd, err)
+	}
+}
+
 // Log returns what the process has printed so far.
 func (p *Process) Log() string {
 	p.t.Helper()

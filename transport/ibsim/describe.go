@@ -1,16 +1,15 @@
 package ibsim
 
 import (
-	"context"
 	"encoding/binary"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
 
 // describe answers the control messages that ask about the client's port.
 func (c *session) describe(kind controlType, data *controlData) error {
-	be := binary.BigEndian
 	p, err := c.port.Info(c.life)
 	if err != nil {
 		return err
@@ -26,76 +25,55 @@ func (c *session) describe(kind controlType, data *controlData) error {
 		data[2] = byte(p.State)
 	case controlVendor:
 		node := c.nodeInfo(&p)
-		native.PutUint32(data[0:], be.Uint32(node[36:])&(1<<24-1)) // VendorID
-		native.PutUint32(data[4:], uint32(be.Uint16(node[30:])))   // DeviceID
-		native.PutUint32(data[8:], be.Uint32(node[32:]))           // Revision
-		native.PutUint64(data[16:], 1)                             // firmware version
+		native.PutUint32(data[0:], uint32(node.VendorID))
+		native.PutUint32(data[4:], uint32(node.DeviceID))
+		native.PutUint32(data[8:], node.Revision)
+		native.PutUint64(data[16:], 1) // firmware version
 	case controlGID:
 		copy(data[:], gid[:])
 	case controlGUID:
 		native.PutUint64(data[:], uint64(p.GUID))
 	case controlNodeInfo:
-		*data = c.nodeInfo(&p)
+		_, err = c.nodeInfo(&p).AppendBinary(data[:0])
 	case controlPortInfo:
-		*data = c.askPort(attributePortInfo, p.Port, controlData{33: physLinkUp << 4})
-		clear(data[:portInfoGIDPrefix]) // M_Key
-		be.PutUint64(data[portInfoGIDPrefix:], gid.Prefix())
-		be.PutUint16(data[portInfoLID:], uint16(p.LID))
-		be.PutUint16(data[portInfoSMLID:], uint16(p.SM.LID))
-		data[portInfoLocalPort] = byte(p.Port)
-		data[portInfoState] = data[portInfoState]&^15 | byte(p.State)&15
-		data[portInfoLMC] = data[portInfoLMC]&^7 | p.LMC&7
-		data[portInfoSMSL] = data[portInfoSMSL]&^15 | byte(p.SM.SL)&15
+		port := smp.PortInfo{PhysState: smp.PhysLinkUp}
+		c.askPort(&port, p.Port)
+		port.MKey, port.GIDPrefix, port.LocalPortNum, port.PortState = 0, gid.Prefix(), p.Port, p.State
+		port.LID, port.LMC, port.MasterSMLID, port.MasterSMSL = p.LID, p.LMC, p.SM.LID, p.SM.SL
+		_, err = port.AppendBinary(data[:0])
 	case controlPKeys:
 		for i, key := range p.PKeys[:min(len(p.PKeys), len(data)/2)] {
-			be.PutUint16(data[2*i:], uint16(key))
+			binary.BigEndian.PutUint16(data[2*i:], uint16(key))
 		}
 	}
-	return nil
+	return err
 }
 
-const (
-	attributeNodeInfo mad.AttributeID = 0x11
-	attributePortInfo mad.AttributeID = 0x15
-	physLinkUp                        = 5
-)
-
-func (c *session) nodeInfo(p *umad.LocalPort) controlData {
-	node := c.askPort(attributeNodeInfo, 0, controlData{1, 1, 1, byte(p.Port)}) // versions, an adapter, its ports
-	nodeGUID := p.NodeGUID
+func (c *session) nodeInfo(p *umad.LocalPort) *smp.NodeInfo {
+	node := &smp.NodeInfo{BaseVersion: 1, ClassVersion: 1, NodeType: smp.CA, NumPorts: uint8(p.Port)}
+	c.askPort(node, 0)
+	node.NodeGUID, node.PortGUID = p.NodeGUID, p.GUID
 	if !c.link.extended {
 		// The C library takes this plus the port number for the port's GUID,
 		// which a subnet manager must know. Only ibstat shows the node's.
-		nodeGUID = p.GUID - mad.GUID(p.Port)
+		node.NodeGUID = p.GUID - mad.GUID(p.Port)
 	}
-	binary.BigEndian.PutUint64(node[nodeInfoNodeGUID:], uint64(nodeGUID))
-	binary.BigEndian.PutUint64(node[nodeInfoPortGUID:], uint64(p.GUID))
 	return node
 }
 
 // askPort gets an attribute from the port's own SMA, for the fields that only
-// the C library wants. A port may have no SMA, or one that needs an M_Key, and
-// the client must attach all the same.
-func (c *session) askPort(id mad.AttributeID, port mad.PortNum, fallback controlData) controlData {
+// the C library wants. A port may have no SMA, or one that needs an M_Key; the
+// attribute is then left as it is, and the client attaches all the same.
+func (c *session) askPort(attribute mad.Attribute, port mad.PortNum) {
 	if c.link.extended {
-		return fallback
+		return
 	}
-	ctx, cancel := context.WithTimeout(c.life, c.timeout)
-	defer cancel()
-	conn, err := c.port.Bind(ctx, umad.Binding{Class: mad.ClassSMDirected, Version: 1})
+	client, err := smp.NewClient(c.life, c.port, &smp.Config{Agent: umad.Config{Timeout: c.timeout, Retries: umad.NoRetries}})
+	if err == nil {
+		defer client.Close()
+		err = client.Do(c.life, mad.MethodGet, smp.Direct(), uint32(port), attribute)
+	}
 	if err != nil {
-		return fallback
+		c.log.Debug("ibsim: described a port without its SMA", "error", err)
 	}
-	defer conn.Close()
-	m := umad.Message{
-		Header:      mad.Header{BaseVersion: 1, Class: mad.ClassSMDirected, ClassVersion: 1, Method: mad.MethodGet, AttributeID: id, Modifier: uint32(port)},
-		ClassHeader: []byte{8: 0xff, 0xff, 0xff, 0xff}, // no M_Key; permissive DrSLID and DrDLID
-	}
-	p := umad.Packet{Addr: umad.Addr{LID: mad.PermissiveLID}, Timeout: c.timeout}
-	p.Data, _ = m.AppendBinary(nil) // it fits
-	if conn.Send(ctx, &p) != nil || conn.Recv(ctx, &p) != nil || p.Err != nil ||
-		m.UnmarshalBinary(p.Data) != nil || m.Header.Err() != nil || len(m.Data) < len(fallback) {
-		return fallback
-	}
-	return controlData(m.Data)
 }

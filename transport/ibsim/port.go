@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -79,62 +80,47 @@ func changes(a, b *umad.LocalPort) (kinds []umad.EventKind) {
 	return kinds
 }
 
-// The replies to control messages hold NodeInfo and PortInfo in wire format.
-// These are the fields that a [umad.LocalPort] has too.
-const (
-	nodeInfoNodeGUID  = 12
-	nodeInfoPortGUID  = 20
-	portInfoGIDPrefix = 8
-	portInfoLID       = 16
-	portInfoSMLID     = 18
-	portInfoLocalPort = 28
-	portInfoState     = 32 // low 4 bits
-	portInfoLMC       = 34 // low 3 bits
-	portInfoSMSL      = 36 // low 4 bits
-)
+// get reads an attribute of the attached port.
+func (a *attachment) get(ctx context.Context, kind controlType, attribute mad.Attribute) error {
+	data, err := a.call(ctx, kind, controlData{})
+	if err != nil {
+		return err
+	}
+	return attribute.UnmarshalBinary(data[:attribute.Schema().Size])
+}
 
 // identify reads the attached port for the first time.
 func (a *attachment) identify(ctx context.Context) (umad.LocalPort, error) {
-	be := binary.BigEndian
-	node, err := a.call(ctx, controlNodeInfo, controlData{})
-	if err != nil {
+	var node smp.NodeInfo
+	if err := a.get(ctx, controlNodeInfo, &node); err != nil {
 		return umad.LocalPort{}, err
 	}
-	port, err := a.call(ctx, controlPortInfo, controlData{})
-	if err != nil {
-		return umad.LocalPort{}, err
-	}
-	p := umad.LocalPort{
-		Device: a.node, Port: mad.PortNum(port[portInfoLocalPort]),
-		NodeGUID: mad.GUID(be.Uint64(node[nodeInfoNodeGUID:])), GUID: mad.GUID(be.Uint64(node[nodeInfoPortGUID:])),
-	}
-	if !a.extended {
-		p.GUID = p.NodeGUID + mad.GUID(p.Port) // ibsim's rule; its reply has the node's GUID twice
-	}
-	return a.readPort(ctx, p)
+	return a.readPort(ctx, umad.LocalPort{Device: a.node, NodeGUID: node.NodeGUID, GUID: node.PortGUID})
 }
 
 // readPort returns p with the fields that can change brought up to date.
 func (a *attachment) readPort(ctx context.Context, p umad.LocalPort) (umad.LocalPort, error) {
-	be := binary.BigEndian
-	port, err := a.call(ctx, controlPortInfo, controlData{})
-	if err != nil {
+	var port smp.PortInfo
+	if err := a.get(ctx, controlPortInfo, &port); err != nil {
 		return p, err
 	}
 	keys, err := a.call(ctx, controlPKeys, controlData{})
 	if err != nil {
 		return p, err
 	}
-	p.State, p.LID, p.LMC = mad.PortState(port[portInfoState]&15), mad.LID(be.Uint16(port[portInfoLID:])), port[portInfoLMC]&7
-	p.GIDs = []mad.GID{mad.NewGID(be.Uint64(port[portInfoGIDPrefix:]), p.GUID)}
+	p.Port, p.State, p.LID, p.LMC = port.LocalPortNum, port.PortState, port.LID, port.LMC
+	if !a.extended {
+		p.GUID = p.NodeGUID + mad.GUID(p.Port) // ibsim's rule; its NodeInfo has the node's GUID twice
+	}
+	p.GIDs = []mad.GID{mad.NewGID(port.GIDPrefix, p.GUID)}
 	p.SM = umad.Addr{}
-	if lid := mad.LID(be.Uint16(port[portInfoSMLID:])); lid.IsUnicast() {
-		p.SM = address(lid, 1)
-		p.SM.SL = mad.SL(port[portInfoSMSL] & 15)
+	if port.MasterSMLID.IsUnicast() {
+		p.SM = address(port.MasterSMLID, 1)
+		p.SM.SL = port.MasterSMSL
 	}
 	p.PKeys = nil
 	for key := range slices.Chunk(keys[:], 2) {
-		p.PKeys = append(p.PKeys, mad.PKey(be.Uint16(key)))
+		p.PKeys = append(p.PKeys, mad.PKey(binary.BigEndian.Uint16(key)))
 	}
 	for len(p.PKeys) > 0 && p.PKeys[len(p.PKeys)-1].Partition() == 0 {
 		p.PKeys = p.PKeys[:len(p.PKeys)-1]

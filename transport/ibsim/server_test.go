@@ -38,7 +38,7 @@ type fakeConn struct {
 const portGUID = 0x0002c90300001000 // the same as its node's, as on many adapters
 
 func (p *fakePort) Bind(_ context.Context, b umad.Binding) (umad.Conn, error) {
-	if b.Class == mad.ClassSMDirected && b.Methods == nil {
+	if b.Class.IsSM() && b.Methods == nil {
 		return nil, errors.New("no QP0")
 	}
 	c := &fakeConn{binding: b, features: p.features, sent: make(chan umad.Packet, 16), received: make(chan umad.Packet, 4096)}
