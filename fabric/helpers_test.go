@@ -2,7 +2,10 @@ package fabric_test
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +14,7 @@ import (
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/umad"
 )
 
 // hostile holds descriptions that look like syntax to one reader or another.
@@ -93,4 +97,99 @@ func wantParseError(t testing.TB, err error, line int, cause string) {
 	if pe, ok := errors.AsType[*fabric.ParseError](err); !ok || pe.Line != line || !strings.Contains(err.Error(), cause) {
 		t.Errorf("got %v, want a ParseError on line %d about %q", err, line, cause)
 	}
+}
+
+// irregular returns a connected fabric with parallel links, self-loops, unused ports, adapters with two
+// cables and a router. Its first node is an adapter. Rates are those that ibsim can do.
+func irregular(seed uint64) *fabric.Topology {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	t := new(fabric.Topology)
+	first := t.Add(smp.CA, "first", 1)
+	var free []fabric.End // switch ports
+	take := func() fabric.End {
+		i := rng.IntN(len(free))
+		e := free[i]
+		free = slices.Delete(free, i, i+1)
+		return e
+	}
+	join := func(a, b fabric.End) {
+		l := fabric.Link{A: a, B: b, Width: mad.Width4x, Speed: mad.SpeedSDR << rng.IntN(7)}
+		if rng.IntN(5) == 0 {
+			l.Width = []mad.Width{mad.Width1x, mad.Width2x, mad.Width8x, mad.Width12x}[rng.IntN(4)]
+		}
+		if err := t.Connect(l); err != nil {
+			panic(err)
+		}
+	}
+	for i := range 1 + rng.IntN(12) {
+		ports := 6 + rng.IntN(20)
+		sw := t.Add(smp.Switch, fmt.Sprint("switch ", i), mad.PortNum(ports))
+		t.Nodes[sw].EnhancedPort0 = rng.IntN(2) == 0
+		order, up := rng.Perm(ports), end(first, 1)
+		if i > 0 {
+			up = take()
+		}
+		join(end(sw, mad.PortNum(order[0]+1)), up)
+		for _, p := range order[1:] {
+			free = append(free, end(sw, mad.PortNum(p+1)))
+		}
+	}
+	for range len(free) / 4 {
+		join(take(), take())
+	}
+	for i := 0; len(free) > 3; i++ {
+		host := t.Add(smp.CA, fmt.Sprint("host ", i), 2)
+		port := mad.PortNum(1 + rng.IntN(2))
+		join(take(), end(host, port))
+		if rng.IntN(4) == 0 {
+			join(take(), end(host, 3-port))
+		}
+	}
+	// ibsim reads no rate from a router's own lines.
+	if err := t.Connect(fabric.Link{A: take(), B: end(t.Add(smp.Router, "router", 2), 2), Width: mad.Width4x, Speed: mad.SpeedSDR}); err != nil {
+		panic(err)
+	}
+	for i := range t.Nodes {
+		t.Nodes[i].VendorID, t.Nodes[i].DeviceID = 0x2c9, 0x1013 // for which ibnetdiscover asks about FDR10
+	}
+	return t
+}
+
+func newClient(t testing.TB, transport umad.Transport, cfg *fabric.Config) *fabric.Client {
+	t.Helper()
+	c := must(fabric.NewClient(t.Context(), transport, cfg))
+	t.Cleanup(func() { c.Close() })
+	return c
+}
+
+func discover(t testing.TB, c *fabric.Client) *fabric.Topology {
+	t.Helper()
+	topo, err := c.Discover(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return topo
+}
+
+func place(e fabric.Endpoint) string { return fmt.Sprintf("%s[%d]", e.NodeDescription, e.PortNum) }
+
+// wantFindings compares findings with lines such as "Narrow leaf0[2] host1[1]".
+func wantFindings(t testing.TB, c *fabric.Client, cfg *fabric.CheckConfig, want ...string) []fabric.Finding {
+	t.Helper()
+	findings, err := c.Check(t.Context(), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, f := range findings {
+		s := fmt.Sprint(f.Fault, " ", place(f.At))
+		if f.Peer != (fabric.Endpoint{}) {
+			s += " " + place(f.Peer)
+		}
+		got = append(got, s)
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Fatalf("findings differ (-want +got):\n%.3000s\n%v", diff, findings[:min(len(findings), 5)])
+	}
+	return findings
 }

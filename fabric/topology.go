@@ -90,11 +90,13 @@ func (n *Node) NumPorts() int { return max(len(n.Ports)-1, 0) }
 func (t *Topology) Port(e End) *Port { return &t.Nodes[e.Node].Ports[e.Port] }
 
 // EndPort returns the port whose GUID and LID address e: port 0 of a switch, and otherwise e itself.
-func (t *Topology) EndPort(e End) *Port {
+func (t *Topology) EndPort(e End) *Port { return t.Port(t.addressed(e)) }
+
+func (t *Topology) addressed(e End) End {
 	if t.Nodes[e.Node].Type == smp.Switch {
 		e.Port = 0
 	}
-	return t.Port(e)
+	return e
 }
 
 // Add appends a node with unconnected ports. It makes up GUIDs from the node's ID, so they differ from

@@ -1,0 +1,131 @@
+package fabric
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/umad"
+)
+
+const (
+	defaultWindow     = 16
+	defaultNodeWindow = 2
+	maxOutstanding    = 512
+)
+
+// Config holds the options of a [Client].
+type Config struct {
+	// Agent sets timeouts and retries; the defaults are those of packages smp and pma.
+	//
+	// By default 16 requests are in flight. One that has gone unanswered for 25 to 50 ms is taken for
+	// dropped and no longer counts, up to 512 in all, so that the timeouts of dead nodes overlap.
+	// An Agent.Window that is not zero is a hard bound instead.
+	Agent umad.Config
+	// NodeWindow bounds the requests in flight to any one node; default 2. A switch's queue for them is
+	// shallow and drops silently.
+	NodeWindow int
+	// MKey goes into every subnet management request.
+	MKey mad.Key
+	// Names names the nodes in every result, and adds to what a [Target] can be.
+	Names Names
+	// Progress, if set, is called now and then during a sweep, and at its end. It runs on the goroutine
+	// of the call that it reports on.
+	Progress func(Progress)
+}
+
+// Progress says how far a call has come.
+type Progress struct {
+	Nodes, Links int // found so far; they start again if discovery has to
+	Requests     int // finished so far, not counting retries
+}
+
+// A Client does the jobs of management tools on the fabric behind one local port. It changes nothing
+// there, and keeps nothing that it found from one call to the next. It is safe for concurrent use; each
+// call has a window of its own.
+type Client struct {
+	transport umad.Transport
+	cfg       Config
+	window    int
+
+	mu     sync.Mutex
+	closed bool
+	sm     *smp.Client
+	perf   *pma.Client
+}
+
+// NewClient returns a Client on t. It binds each class when a call first needs it, so that what needs
+// no subnet management works on a port that has none. A nil cfg means the defaults.
+func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, error) {
+	c := &Client{transport: t}
+	if cfg != nil {
+		c.cfg = *cfg
+	}
+	if c.cfg.NodeWindow < 0 || c.cfg.Agent.Window < 0 {
+		return nil, errors.New("fabric: a window cannot be negative")
+	}
+	c.window = cmp.Or(c.cfg.Agent.Window, defaultWindow)
+	c.cfg.Agent.Window = cmp.Or(c.cfg.Agent.Window, maxOutstanding)
+	c.cfg.NodeWindow = cmp.Or(c.cfg.NodeWindow, defaultNodeWindow)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+// Close ends the calls in progress. It leaves the transport open.
+func (c *Client) Close() (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.closed = true
+	if c.sm != nil {
+		err = c.sm.Close()
+	}
+	if c.perf != nil {
+		err = errors.Join(err, c.perf.Close())
+	}
+	return err
+}
+
+func (c *Client) smp(ctx context.Context) (*smp.Client, error) {
+	return bindOnce(c, &c.sm, func() (*smp.Client, error) {
+		return smp.NewClient(ctx, c.transport, &smp.Config{Agent: c.cfg.Agent, MKey: c.cfg.MKey})
+	})
+}
+
+func (c *Client) pma(ctx context.Context) (*pma.Client, error) {
+	return bindOnce(c, &c.perf, func() (*pma.Client, error) {
+		return pma.NewClient(ctx, c.transport, &pma.Config{Agent: c.cfg.Agent})
+	})
+}
+
+func bindOnce[T any](c *Client, slot **T, bind func() (*T, error)) (_ *T, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return nil, fmt.Errorf("fabric: %w", umad.ErrClosed)
+	}
+	if *slot == nil {
+		*slot, err = bind()
+	}
+	return *slot, err
+}
+
+// faultOf returns what a failed request says about its node, or "" if the trouble is on this side, so
+// that no other request can succeed either.
+func faultOf(err error) Fault {
+	if errors.Is(err, umad.ErrTimeout) {
+		return Silent
+	}
+	op, _ := errors.AsType[*umad.OpError](err)
+	_, refused := errors.AsType[mad.StatusError](err)
+	if refused || errors.Is(err, mad.ErrMalformed) || op != nil && op.Response != nil {
+		return Unreadable
+	}
+	return ""
+}

@@ -1,0 +1,192 @@
+package fabric
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// fdr10Vendors may be asked for Mellanox's attribute. To anyone else its ID can mean something different.
+// Simulators report vendor 0 unless told.
+var fdr10Vendors = []mad.OUI{mellanoxOUI, 0x00119f /* Bull */, 0}
+
+// link returns what a port said about its link, if it was read. Without the capabilities in a switch's
+// port 0, the speed fields of its other ports cannot be interpreted.
+func (v *visit) link(port mad.PortNum) (l smp.Link, ok bool) {
+	p := &v.ports[port]
+	if p.info == nil {
+		return l, false
+	}
+	if !v.isSwitch() {
+		return p.info.Link(nil, p.vendor), true
+	}
+	l = p.info.Link(v.ports[0].info, p.vendor)
+	if v.ports[0].info == nil {
+		l.Speed, l.SupportedSpeeds, l.EnabledSpeeds = 0, 0, 0
+	}
+	return l, true
+}
+
+func (s *sweep) linkAt(e End) (smp.Link, bool) { return s.visits[e.Node].link(e.Port) }
+
+// queuePorts queues a job for each cabled port that wanted picks.
+func (s *sweep) queuePorts(wanted func(v *visit, port mad.PortNum) bool, run func(*worker, *visit, mad.PortNum)) {
+	for _, v := range s.visits {
+		var ports []mad.PortNum
+		for num := range v.ports {
+			if v.ports[num].linked() && !v.abandoned && wanted(v, mad.PortNum(num)) {
+				ports = append(ports, mad.PortNum(num))
+			}
+		}
+		if ports != nil {
+			s.pool.add(&queue{
+				jobs:      len(ports),
+				run:       func(w *worker, job int) { run(w, v, ports[job]) },
+				abandoned: func() { v.abandoned = true },
+			})
+		}
+	}
+}
+
+// readVendorSpeeds tells FDR10 from QDR, at one end of each link that could be either.
+func (s *sweep) readVendorSpeeds() {
+	s.queuePorts(func(v *visit, port mad.PortNum) bool {
+		peer := v.ports[port].peer
+		here, _ := v.link(port)
+		there, _ := s.linkAt(peer)
+		return here.Speed == mad.SpeedQDR && (there.Speed == 0 || End{v.id, port}.compare(peer) < 0)
+	}, s.readVendorSpeed)
+}
+
+func (s *sweep) readVendorSpeed(w *worker, v *visit, port mad.PortNum) {
+	s.mu.Lock()
+	l, _ := v.link(port)
+	route, skip := v.routeTo(port), v.noVendorInfo || l.Speed != mad.SpeedQDR || v.ports[port].vendor != nil
+	s.mu.Unlock()
+	if skip || !slices.Contains(fdr10Vendors, v.info.VendorID) {
+		return
+	}
+	// A node may refuse by silence. It takes two timeouts, and then an answer to something else, to
+	// tell that from loss, which would pass FDR10 off as QDR.
+	vendor := new(smp.MlnxExtPortInfo)
+	err := s.get(w, route, port, vendor)
+	if faultOf(err) == Silent {
+		err = s.get(w, route, port, vendor)
+	}
+	refused := err != nil
+	if faultOf(err) == Silent {
+		err = s.get(w, route, port, new(smp.PortInfo))
+	}
+	if err != nil && faultOf(err) != Unreadable {
+		s.fail(End{Node: v.id}, route, err)
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if refused {
+		v.noVendorInfo = true
+	} else {
+		v.ports[port].vendor = vendor
+	}
+}
+
+// readFarEnds reads the second end of a link where the first leaves a question open: it gave no rate, or
+// could do better than the link does.
+func (s *sweep) readFarEnds() {
+	usual := s.usualRates()
+	s.queuePorts(func(v *visit, port mad.PortNum) bool {
+		near, _ := s.linkAt(v.ports[port].peer)
+		return near.Speed == 0 || shortfall(near, near, usual) != rate{}
+	}, func(w *worker, v *visit, port mad.PortNum) {
+		s.mu.Lock()
+		unread := v.ports[port].info == nil && v.isSwitch() // an adapter's port was tried on arrival
+		s.mu.Unlock()
+		if unread {
+			info := new(smp.PortInfo)
+			if err := s.get(w, v.route, port, info); err != nil {
+				s.fail(End{Node: v.id}, v.route, err)
+				return
+			}
+			s.mu.Lock()
+			v.ports[port].info = info
+			s.mu.Unlock()
+		}
+		s.readVendorSpeed(w, v, port)
+	})
+}
+
+// activeRate returns the rate of the link at a port, from whichever ends were read.
+func (s *sweep) activeRate(v *visit, port mad.PortNum) rate {
+	here, _ := v.link(port)
+	var there smp.Link
+	if p := &v.ports[port]; p.linked() {
+		there, _ = s.linkAt(p.peer)
+	}
+	if here.Speed|there.Speed == mad.SpeedQDR|mad.SpeedFDR10 { // only one end was asked
+		here.Speed, there.Speed = mad.SpeedFDR10, mad.SpeedFDR10
+	}
+	return rate{here.Width, here.Speed}.lower(rate{there.Width, there.Speed})
+}
+
+// usualRates returns the sets of widths and speeds that at least half of the links reach.
+func (s *sweep) usualRates() rate {
+	var all []rate
+	for _, v := range s.visits {
+		for num := range v.ports {
+			if port := mad.PortNum(num); v.ports[num].linked() && (End{v.id, port}).compare(v.ports[num].peer) < 0 {
+				all = append(all, s.activeRate(v, port))
+			}
+		}
+	}
+	if all == nil {
+		return rate{}
+	}
+	slices.SortFunc(all, func(a, b rate) int { return cmp.Compare(a.width.Lanes(), b.width.Lanes()) })
+	width := all[len(all)/2].width
+	slices.SortFunc(all, func(a, b rate) int { return cmp.Compare(a.speed, b.speed) })
+	return rate{width, all[len(all)/2].speed}.andBelow()
+}
+
+// shortfall returns the best width and speed of a link, each only if the link runs below it.
+//
+// What both ends support but have not both enabled counts only if it is usual in the fabric. A site that
+// runs everything a step down has chosen to, and ibsim claims 12x and HDR for every port.
+func shortfall(a, b smp.Link, usual rate) (best rate) {
+	supported := rate{a.SupportedWidths, a.SupportedSpeeds}.intersect(rate{b.SupportedWidths, b.SupportedSpeeds})
+	enabled := rate{a.EnabledWidths, a.EnabledSpeeds}.intersect(rate{b.EnabledWidths, b.EnabledSpeeds})
+	possible := supported.intersect(rate{enabled.width | usual.width, enabled.speed | usual.speed})
+	if w := possible.width.Widest(); a.Width.Lanes() != 0 && w.Lanes() > a.Width.Lanes() {
+		best.width = w
+	}
+	if s := possible.speed.Fastest(); a.Speed != 0 && s > max(a.Speed, b.Speed) {
+		best.speed = s
+	}
+	return best
+}
+
+// fillRates completes the ports of t, whose nodes are in the order of s.visits.
+func (s *sweep) fillRates(t *Topology) {
+	usual := s.usualRates()
+	for e, p := range t.ports() {
+		if e.Port == 0 {
+			continue
+		}
+		v := s.visits[e.Node]
+		active := s.activeRate(v, e.Port)
+		p.Width, p.Speed = active.width, active.speed
+		if !p.Linked() {
+			continue
+		}
+		here, hereRead := v.link(e.Port)
+		there, thereRead := s.linkAt(p.Peer)
+		if !hereRead && v.isSwitch() {
+			p.State = t.Port(p.Peer).State
+		}
+		if hereRead && thereRead {
+			best := shortfall(here, there, usual)
+			p.BestWidth, p.BestSpeed = best.width, best.speed
+		}
+	}
+}

@@ -1,0 +1,191 @@
+package fabric
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// A Hop is one cable of a path.
+type Hop struct {
+	From, To Endpoint
+	Width    mad.Width `json:",omitzero"`
+	Speed    mad.Speed `json:",omitzero"`
+	// The counters of the two ports. Those that could not be read are nil.
+	FromCounters *pma.Counters `json:",omitempty"`
+	ToCounters   *pma.Counters `json:",omitempty"`
+}
+
+// String returns one line that is safe to print.
+func (h Hop) String() string {
+	errorsAt := func(c *pma.Counters) string {
+		if c == nil {
+			return " [counters unread]"
+		}
+		if text := errorText(c, nil); text != "" {
+			return " [" + text + "]"
+		}
+		return ""
+	}
+	return fmt.Sprintf("%v%s -> %v%s, %v", h.From, errorsAt(h.FromCounters), h.To, errorsAt(h.ToCounters), rate{h.Width, h.Speed})
+}
+
+// Trace follows the switches' forwarding tables from source to target, and returns each cable on the way.
+// There is none from a port to itself. Targets are resolved as by [Client.Resolve].
+//
+// If the path breaks, as at a missing entry, a port that is not active or a loop, Trace returns the hops
+// up to there and an error that says where. If only counters are missing, the error wraps [ErrPartial].
+// The way to the source and the path together cannot exceed the 63 hops of a directed route.
+func (c *Client) Trace(ctx context.Context, source, target Target) ([]Hop, error) {
+	call := c.newCall(ctx)
+	defer call.end()
+	r := resolver{call: call}
+	from, err := r.directed(source)
+	if err != nil {
+		return nil, err
+	}
+	// A LID needs no answer from its port, so that a path can be followed to where it breaks.
+	dlid := target.LID
+	if dlid == 0 {
+		to, err := r.resolve(target)
+		if err != nil {
+			return nil, err
+		}
+		if dlid = to.LID; dlid == 0 {
+			return nil, fmt.Errorf("fabric: %v has no LID: no subnet manager has configured it", to.Endpoint)
+		}
+	}
+	hops, _, pathErr := call.follow(from, dlid)
+	counterErr := call.readHopCounters(hops)
+	switch {
+	case pathErr != nil:
+		return hops, fmt.Errorf("fabric: the path to %v breaks: %w", target, pathErr)
+	case counterErr == nil:
+		return hops, nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	}
+	return hops, fmt.Errorf("%w: %w", ErrPartial, counterErr)
+}
+
+// directed resolves a target to a stop whose route is directed all the way, and so can be extended and shortened.
+func (r *resolver) directed(target Target) (*stop, error) {
+	lid, byLID := target.Route.LID()
+	if target.LID != 0 {
+		lid, byLID = target.LID, true
+	}
+	if !byLID || target.needsDiscovery() {
+		return r.resolve(target)
+	}
+	at, err := r.stopAt(smp.Direct())
+	if err == nil {
+		_, at, err = r.follow(at, lid)
+	}
+	if err == nil && target.Route.Hops() > 0 {
+		at, err = r.stopAt(at.route.Append(target.Route.Ports()...))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("fabric: on the way to %v: %w", target, err)
+	}
+	return at, nil
+}
+
+// follow walks from a stop to the port that owns dlid.
+func (c *call) follow(at *stop, dlid mad.LID) (hops []Hop, _ *stop, _ error) {
+	sm, err := c.client.smp(c.ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	for !at.addressed.HasLID(dlid) {
+		hop := Hop{From: at.Endpoint}
+		switch {
+		case at.NodeType == smp.Switch:
+			if slices.ContainsFunc(hops, func(h Hop) bool { return h.From.NodeGUID == at.NodeGUID && h.From.LID == at.LID }) {
+				return hops, nil, fmt.Errorf("the forwarding tables loop back to %v", at.Endpoint)
+			}
+			if hop.From.PortNum, err = c.forwardingPort(at, dlid); err != nil {
+				return hops, nil, err
+			}
+		case len(hops) > 0:
+			return hops, nil, fmt.Errorf("the forwarding tables lead to %v, whose LID is %v", at.Endpoint, at.LID)
+		}
+		var port smp.PortInfo
+		if err := c.get(at.route, uint32(hop.From.PortNum), &port); err != nil {
+			return hops, nil, err
+		}
+		if port.PortState != mad.PortActive {
+			return hops, nil, fmt.Errorf("%v is in state %v", hop.From, port.PortState)
+		}
+		link, err := sm.Link(c.ctx, at.route, hop.From.PortNum)
+		if err != nil {
+			return hops, nil, err
+		}
+		next, err := c.cross(at, hop.From.PortNum)
+		if err != nil {
+			return hops, nil, fmt.Errorf("beyond %v: %w", hop.From, err)
+		}
+		hop.To, hop.Width, hop.Speed = next.Endpoint, link.Width, link.Speed
+		hop.To.PortNum = next.entry
+		hops, at = append(hops, hop), next
+	}
+	return hops, at, nil
+}
+
+// cross goes to the other end of a port's cable. Where that is the way it came, it backs up: no route
+// leads through an adapter, and a shorter one leaves more hops for the rest.
+func (c *call) cross(at *stop, port mad.PortNum) (*stop, error) {
+	ports := at.route.Ports()
+	if len(ports) == 0 || port != at.routeEntry {
+		return c.stopAt(at.route.Append(port))
+	}
+	back, err := c.stopAt(smp.Direct(ports[:len(ports)-1]...))
+	if err != nil {
+		return nil, err
+	}
+	back.entry = ports[len(ports)-1]
+	return back, nil
+}
+
+func (c *call) forwardingPort(at *stop, dlid mad.LID) (mad.PortNum, error) {
+	var info smp.SwitchInfo
+	if err := c.get(at.route, 0, &info); err != nil {
+		return 0, err
+	}
+	var block smp.LinearForwardingTable
+	if dlid <= info.LinearFDBTop {
+		if err := c.get(at.route, uint32(int(dlid)/len(block.Ports)), &block); err != nil {
+			return 0, err
+		}
+	}
+	port := block.Ports[int(dlid)%len(block.Ports)]
+	if port == 0 || uint8(port) > at.numPorts {
+		return 0, fmt.Errorf("%v has no forwarding entry for LID %v", at.Endpoint, dlid)
+	}
+	return port, nil
+}
+
+// readHopCounters returns the first error.
+func (c *call) readHopCounters(hops []Hop) error {
+	var first error
+	var mu sync.Mutex
+	read := func(w *worker, e Endpoint, into **pma.Counters) {
+		counters, err := c.counters(w, e)
+		mu.Lock()
+		defer mu.Unlock()
+		if *into = counters; err != nil && first == nil {
+			first = fmt.Errorf("the counters of %v: %w", e, err)
+		}
+	}
+	for i := range hops {
+		h := &hops[i]
+		c.pool.add(&queue{jobs: 1, run: func(w *worker, _ int) { read(w, h.From, &h.FromCounters) }})
+		c.pool.add(&queue{jobs: 1, run: func(w *worker, _ int) { read(w, h.To, &h.ToCounters) }})
+	}
+	return errors.Join(c.drain(), first)
+}
