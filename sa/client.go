@@ -138,7 +138,7 @@ func (c *Client) exchange(ctx context.Context, req request) (*umad.Message, erro
 		return c.agent.Do(ctx, &msg, resp)
 	})
 	if err != nil {
-		return nil, c.explain(req, err)
+		return nil, c.explain(ctx, req, err)
 	}
 	if got := resp.Header.AttributeID; got != req.answer.ID {
 		return nil, req.fail(resp, malformed("the answer holds attribute %v, not %v", got, req.answer.ID))
@@ -147,15 +147,19 @@ func (c *Client) exchange(ctx context.Context, req request) (*umad.Message, erro
 }
 
 // explain returns err as an OpError that names the record and a likely cause.
-func (c *Client) explain(req request, err error) error {
+func (c *Client) explain(ctx context.Context, req request, err error) error {
 	op, ok := errors.AsType[*umad.OpError](err)
 	if !ok {
 		return req.fail(nil, err)
 	}
 	op.What = req.asked.Name
 	switch trusted := c.config.SMKey != 0; {
-	case trusted && errors.Is(op.Err, umad.ErrTimeout):
-		op.Err = fmt.Errorf("%w (an SA also stays silent when the SM_Key is wrong)", op.Err)
+	case errors.Is(op.Err, umad.ErrTimeout):
+		if port, err := c.transport.Info(ctx); err == nil && port.State != mad.PortActive {
+			op.Err = fmt.Errorf("%w; port %d of %s is %v", op.Err, port.Port, port.Device, port.State)
+		} else if trusted {
+			op.Err = fmt.Errorf("%w (an SA also stays silent when the SM_Key is wrong)", op.Err)
+		}
 	case !trusted && req.asked == &schemaPKeyTableRecord && isRefusal(op.Err) && !errors.Is(op.Err, ErrNoRecords):
 		op.Err = fmt.Errorf("%w; this record needs the SM_Key", op.Err)
 	}

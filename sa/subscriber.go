@@ -1,11 +1,13 @@
 package sa
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
@@ -131,7 +133,21 @@ func (s *subscriber) removeAll(pick func(*Subscription) bool) error {
 // listen starts to receive Reports.
 func (s *subscriber) listen(ctx context.Context) error {
 	cfg := s.client.config.Agent
-	cfg.Handler, cfg.Workers = umad.HandlerFunc(s.serveReport), 1 // one worker keeps the order
+	cfg.Workers, cfg.Backlog = 1, cmp.Or(cfg.Backlog, 4096) // one worker keeps the order
+	var self atomic.Pointer[umad.Agent]
+	var dropped uint64
+	cfg.Handler = umad.HandlerFunc(func(_ context.Context, req, resp *umad.Message) error {
+		// Reports that found the Agent's backlog full may not come again.
+		if agent := self.Load(); agent != nil {
+			if now := agent.Stats().Overflow; now != dropped {
+				dropped = now
+				for _, sub := range s.current() {
+					sub.flagGap()
+				}
+			}
+		}
+		return s.serveReport(req, resp)
+	})
 	binding := umad.Binding{Class: mad.ClassSA, Version: classVersion, Methods: []mad.Method{mad.MethodReport}}
 	agent, err := umad.NewAgent(ctx, s.client.transport, binding, &cfg)
 	if errors.Is(err, umad.ErrInUse) {
@@ -139,11 +155,12 @@ func (s *subscriber) listen(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	self.Store(agent)
 	s.reports, s.keeper = agent, startKeeper(s, agent)
 	return nil
 }
 
-func (s *subscriber) serveReport(_ context.Context, req, resp *umad.Message) error {
+func (s *subscriber) serveReport(req, resp *umad.Message) error {
 	ev := Event{From: req.Addr}
 	schema := ev.Notice.Schema()
 	if req.Header.AttributeID != schema.ID {

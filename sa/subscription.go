@@ -128,12 +128,18 @@ func (s *Subscription) offer(id reportID, ev Event) bool {
 	return true
 }
 
-// renewed flags a gap. A new SM may also use the old one's TIDs again.
+// renewed forgets the recent Reports, whose TIDs a new SM may use again.
 func (s *Subscription) renewed() {
+	s.mu.Lock()
+	s.seen = recentReports{}
+	s.mu.Unlock()
+	s.flagGap()
+}
+
+func (s *Subscription) flagGap() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.err == nil {
-		s.seen = recentReports{}
 		s.push(Event{Gap: true})
 	}
 }
