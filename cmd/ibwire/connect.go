@@ -1,0 +1,133 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/ibwire/ibwire/capture"
+	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/sa"
+	"github.com/ibwire/ibwire/transport/ibsim"
+	"github.com/ibwire/ibwire/transport/ibumad"
+	"github.com/ibwire/ibwire/umad"
+)
+
+const simHint = "to try ibwire without hardware, add --sim fattree:8"
+
+// connect opens the port that the flags choose, until the command is over.
+func (a *app) connect(ctx context.Context) (umad.Transport, error) {
+	t, err := a.openPort(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if a.flags.pcap != "" {
+		recorder, err := a.record(ctx, t)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("--pcap: %w", err), t.Close())
+		}
+		t = recorder
+	}
+	a.onClose(t.Close)
+	if a.flags.verbose {
+		if port, err := t.Info(ctx); err == nil {
+			a.log.Info("attached", "device", port.Device, "port", port.Port, "state", port.State, "lid", port.LID, "sm", port.SM)
+		}
+	}
+	return t, nil
+}
+
+func (a *app) openPort(ctx context.Context) (umad.Transport, error) {
+	switch {
+	case a.flags.sim != "":
+		if err := a.startSimulator(true); err != nil {
+			return nil, err
+		}
+		return a.openSimulated(a.flags.from, mad.PortNum(a.flags.port))
+	case a.flags.ibsim:
+		node := a.flags.from
+		if node == "" {
+			node = a.getenv("SIM_HOST")
+		}
+		return ibsim.Open(ctx, &ibsim.Config{Socket: a.getenv("IBSIM_SOCKNAME"), Node: node, Logger: a.agent.Logger})
+	}
+	t, err := ibumad.Open(ctx, a.localConfig())
+	if err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, simHint)
+	}
+	return t, nil
+}
+
+func (a *app) localConfig() *ibumad.Config {
+	return &ibumad.Config{
+		Device: a.flags.device, Port: mad.PortNum(a.flags.port), UserRMPP: a.flags.rmpp == "user", Logger: a.agent.Logger,
+		SysDir: a.sysDir, DevDir: a.devDir,
+	}
+}
+
+func (a *app) record(ctx context.Context, t umad.Transport) (*capture.Recorder, error) {
+	if target, err := os.Stat(a.flags.pcap); err == nil && target.Mode().IsRegular() {
+		for _, input := range append(a.inputs, a.flags.sim, a.flags.nameMap) {
+			if source, err := os.Stat(input); err == nil && os.SameFile(source, target) {
+				return nil, usagef("recording would overwrite the input %s", input)
+			}
+		}
+	}
+	file, err := os.OpenFile(a.flags.pcap, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	a.onClose(file.Close)
+	return capture.NewRecorder(ctx, t, file, nil)
+}
+
+func (a *app) saClient(ctx context.Context, t umad.Transport) (*sa.Client, error) {
+	c, err := sa.NewClient(ctx, t, &sa.Config{Agent: a.agent, SMKey: a.smKey})
+	if err != nil {
+		return nil, err
+	}
+	a.onClose(func() error {
+		a.log.Info("SA traffic", "stats", c.Stats())
+		if err := c.Close(); err != nil {
+			a.diag.printf("warning: %v", err) // the result stands
+		}
+		return nil
+	})
+	return c, nil
+}
+
+// briefAgent is a.agent for requests that are answered at once. A simulator
+// answers far sooner than the library's defaults allow for, and may be told to
+// lose far more.
+func (a *app) briefAgent() umad.Config {
+	cfg := a.agent
+	if a.flags.sim != "" && cfg.Timeout == 0 {
+		cfg.Timeout = 50*time.Millisecond + 8*a.faults.Delay
+		cfg.MaxTimeout = max(cfg.Timeout, time.Second)
+		cfg.Retries = cmp.Or(cfg.Retries, 7)
+	}
+	return cfg
+}
+
+// connectFabric is connect with a client for the jobs that span the fabric.
+func (a *app) connectFabric(ctx context.Context) (umad.Transport, *fabric.Client, error) {
+	t, err := a.connect(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	c, err := fabric.NewClient(ctx, t, &fabric.Config{Agent: a.briefAgent(), MKey: a.mKey, Names: a.names, Progress: a.showProgress})
+	if err != nil {
+		return nil, nil, err
+	}
+	a.onClose(c.Close)
+	return t, c, nil
+}
+
+func (a *app) showProgress(p fabric.Progress) {
+	a.progress = p
+	a.diag.progressf("%s, %s, %s", count(p.Nodes, "node"), count(p.Links, "link"), count(p.Requests, "request"))
+}

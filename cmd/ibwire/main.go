@@ -1,0 +1,123 @@
+// Command ibwire queries, checks and simulates InfiniBand fabrics. It is a thin
+// front on the library: flags and printing only.
+//
+//	ibwire --sim fattree:8 sa NodeRecord
+//
+// Run "ibwire help" for the commands, and see docs/cli.md for what scripts may
+// rely on.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/transport/sim"
+)
+
+// The exit statuses.
+const (
+	exitDone    = 0
+	exitFailed  = 1
+	exitUsage   = 2
+	exitPartial = 3 // also: check or --diff found something
+)
+
+// A statusError is an error that ends the program with a status other than
+// exitFailed.
+type statusError struct {
+	status int
+	error
+}
+
+func (e statusError) Unwrap() error { return e.error }
+
+func usage(err error) error {
+	if err == nil {
+		return nil
+	}
+	return statusError{exitUsage, err}
+}
+
+func usagef(format string, args ...any) error { return usage(fmt.Errorf(format, args...)) }
+
+func partialf(format string, args ...any) error {
+	return statusError{exitPartial, fmt.Errorf(format, args...)}
+}
+
+// A process is all that the commands know of their surroundings.
+type process struct {
+	args           []string
+	getenv         func(string) string
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	sysDir, devDir string // empty for the real ones
+	simulate       func(*fabric.Topology, *sim.Config) (*sim.Fabric, error)
+}
+
+func main() {
+	// Dying of a signal would leave subscriptions and ibsim slots behind.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the program at once
+	os.Exit(run(ctx, process{args: os.Args[1:], getenv: os.Getenv, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, simulate: sim.New}))
+}
+
+// run runs one command line and returns its exit status.
+func run(ctx context.Context, p process) int {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	a := &app{process: p, out: newOutput(p.stdout, cancel), diag: newDiagnostics(p.stderr)}
+	return a.execute(ctx)
+}
+
+func (a *app) execute(ctx context.Context) int {
+	cmd, err := a.rootCommand().ExecuteContextC(ctx)
+	if !a.started {
+		err = usage(err) // cobra refused the command line
+	}
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		err = errInterrupted
+	}
+	switch writeErr := a.out.flush(); {
+	case errors.Is(writeErr, syscall.EPIPE): // the reader has all it wants
+		if errors.Is(err, errInterrupted) {
+			err = nil
+		}
+	case writeErr != nil:
+		err = fmt.Errorf("writing the result: %w", writeErr)
+	}
+	if closeErr := a.close(); closeErr != nil {
+		if err != nil {
+			a.diag.printf("%v", err)
+		}
+		err = closeErr
+	}
+	if err == nil {
+		return exitDone
+	}
+	a.diag.printf("%v", err)
+	special, ok := errors.AsType[statusError](err)
+	if !ok {
+		return exitFailed
+	}
+	if special.status == exitUsage {
+		a.diag.printf("see '%s --help'", cmd.CommandPath())
+	}
+	return special.status
+}
+
+var errInterrupted = errors.New("interrupted")
+
+// untilInterrupted is the result of a command that has no other way to end.
+func untilInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,140 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/ibwire/ibwire/mad"
+)
+
+// An output buffers standard output. Its first failure cancels the command and
+// is reported by flush, so the commands print without checking.
+type output struct {
+	w      *bufio.Writer
+	cancel func()
+	err    error
+}
+
+func newOutput(w io.Writer, cancel func()) *output {
+	return &output{w: bufio.NewWriterSize(w, 32<<10), cancel: cancel}
+}
+
+func (o *output) check(err error) {
+	if err != nil && o.err == nil {
+		o.err = err
+		o.cancel()
+	}
+}
+
+// Write takes text that the library has already made safe for a terminal.
+func (o *output) Write(b []byte) (int, error) {
+	_, err := o.w.Write(b)
+	o.check(err)
+	return len(b), nil
+}
+
+func (o *output) flush() error {
+	o.check(o.w.Flush())
+	return o.err
+}
+
+// linef prints one line, whatever its arguments hold.
+func (o *output) linef(format string, args ...any) {
+	fmt.Fprintln(o, mad.Printable(fmt.Sprintf(format, args...)))
+}
+
+// json prints v as one line.
+func (o *output) json(v any) {
+	var b bytes.Buffer
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	o.check(encoder.Encode(v))
+	_, _ = o.Write(escapeInvisible(b.Bytes()))
+}
+
+// escapeInvisible escapes what encoding/json would let through to a terminal:
+// DEL, the C1 controls and the marks that reverse the direction of text.
+func escapeInvisible(encoded []byte) []byte {
+	invisible := func(r rune) bool { return r > '~' && !strconv.IsGraphic(r) }
+	if !bytes.ContainsFunc(encoded, invisible) {
+		return encoded
+	}
+	var b []byte
+	for _, r := range string(encoded) {
+		if !invisible(r) {
+			b = utf8.AppendRune(b, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			b = fmt.Appendf(b, `\u%04x`, unit)
+		}
+	}
+	return b
+}
+
+// A table is rows of cells under a heading, in aligned columns.
+type table struct {
+	indent string
+	rows   [][]string
+}
+
+func newTable(heading ...string) *table { return &table{rows: [][]string{heading}} }
+
+// add appends a row. An empty cell shows as "-", which keeps columns apart for awk.
+func (t *table) add(cells ...string) {
+	for i, cell := range cells {
+		if cells[i] = mad.Printable(cell); cell == "" {
+			cells[i] = "-"
+		}
+	}
+	t.rows = append(t.rows, cells)
+}
+
+// table prints t, with its columns of numbers flush right.
+func (o *output) table(t *table) {
+	widths, hasText := make([]int, len(t.rows[0])), make([]bool, len(t.rows[0]))
+	for n, row := range t.rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+			hasText[i] = hasText[i] || n > 0 && strings.Trim(cell, "0123456789") != "" && cell != "-"
+		}
+	}
+	var line []byte
+	for _, row := range t.rows {
+		line = append(line[:0], t.indent...)
+		for i, cell := range row {
+			switch {
+			case !hasText[i]:
+				line = fmt.Appendf(line, "%*s  ", widths[i], cell)
+			case i < len(row)-1:
+				line = fmt.Appendf(line, "%-*s  ", widths[i], cell)
+			default:
+				line = append(line, cell+"  "...)
+			}
+		}
+		_, _ = o.Write(append(line[:len(line)-2], '\n'))
+	}
+}
+
+// count returns "1 link" or "2 links".
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// errorText is err's message, or "" for nil.
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return err.Error()
+}

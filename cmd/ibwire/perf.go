@@ -1,0 +1,192 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/umad"
+)
+
+func (a *app) perfCommand() *cobra.Command {
+	var reset bool
+	cmd := &cobra.Command{
+		Use:   "perf TARGET [PORT]",
+		Short: "Read port counters",
+		Long: `Read the counters of a port, each in the widest form that the port has.
+PortXmitData and PortRcvData are in bytes.
+
+` + targetHelp + `
+Without PORT: the port of an adapter, or every port of a switch. Port 255 is the
+sum of all, on nodes that offer it.`,
+		Example: `  ibwire --sim fattree:8 perf leaf0
+  ibwire --sim fattree:8 perf host3 --json
+  ibwire --sim fattree:8 perf leaf0 5 --reset`,
+		Args:              takes(1, 2),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              a.runs(func(ctx context.Context, args []string) error { return a.perf(ctx, args, reset) }),
+	}
+	cmd.Flags().BoolVar(&reset, "reset", false, "clear the counters after reading them")
+	return cmd
+}
+
+// A reading is the counters of one port.
+type reading struct {
+	port     mad.PortNum
+	counters pma.Counters
+}
+
+func (a *app) perf(ctx context.Context, args []string, reset bool) error {
+	target, err := parseTarget(args[0])
+	if err != nil {
+		return err
+	}
+	var ports []mad.PortNum
+	if len(args) == 2 {
+		n, err := parseNumber("PORT", args[1], 8)
+		if err != nil {
+			return err
+		}
+		ports = append(ports, mad.PortNum(n))
+	}
+
+	t, finder, err := a.connectFabric(ctx)
+	if err != nil {
+		return err
+	}
+	var addr umad.Addr
+	if ports == nil {
+		addr, ports, err = a.portsOf(ctx, t, finder, target)
+	} else {
+		addr, err = a.addressOf(ctx, t, finder, target)
+	}
+	if err != nil {
+		return err
+	}
+	client, err := pma.NewClient(ctx, t, &pma.Config{Agent: a.briefAgent()})
+	if err != nil {
+		return err
+	}
+	a.onClose(client.Close)
+
+	readings, err := readPorts(ctx, client, addr, ports, reset)
+	a.printReadings(addr.LID, readings)
+	if err != nil && len(readings) > 0 && len(ports) > 1 && ctx.Err() == nil {
+		return partialf("%w\nread %d of %s", err, len(readings), count(len(ports), "port"))
+	}
+	return err
+}
+
+// portsOf returns the ports that a target stands for.
+func (a *app) portsOf(ctx context.Context, t umad.Transport, c *fabric.Client, target fabric.Target) (umad.Addr, []mad.PortNum, error) {
+	at, err := a.resolve(ctx, c, target)
+	if errors.Is(err, errors.ErrUnsupported) {
+		err = fmt.Errorf("%w\nwith a LID and a PORT, perf needs no subnet management", err)
+	}
+	addr := umad.Addr{LID: at.Endpoint.LID}
+	if err != nil || at.Endpoint.NodeType != smp.Switch {
+		return addr, []mad.PortNum{at.Endpoint.PortNum}, err
+	}
+	client, err := a.smpClient(ctx, t)
+	if err != nil {
+		return addr, nil, err
+	}
+	info, err := smp.Get[smp.NodeInfo](ctx, client, at.Route, 0)
+	ports := make([]mad.PortNum, info.NumPorts)
+	for i := range ports {
+		ports[i] = mad.PortNum(i + 1)
+	}
+	return addr, ports, err
+}
+
+// readPorts goes on past a port that is refused, but not past silence. It clears
+// only what it has read, so no count is lost unseen.
+func readPorts(ctx context.Context, c *pma.Client, addr umad.Addr, ports []mad.PortNum, reset bool) (readings []reading, _ error) {
+	var errs []error
+	for _, port := range ports {
+		counters, err := c.Counters(ctx, addr, port)
+		if err == nil {
+			readings = append(readings, reading{port, counters})
+			if reset {
+				err = c.Reset(ctx, addr, port)
+			}
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("port %d: %w", port, err))
+			if _, refused := errors.AsType[mad.StatusError](err); !refused {
+				break
+			}
+		}
+	}
+	return readings, errors.Join(errs...)
+}
+
+func (a *app) printReadings(lid mad.LID, readings []reading) {
+	switch {
+	case a.flags.json:
+		for _, r := range readings {
+			counters, err := r.counters.MarshalJSON()
+			if a.out.check(err); err == nil {
+				fmt.Fprintf(a.out, "{\"LID\":%d,\"PortNum\":%d,%s\n", lid, r.port, counters[1:])
+			}
+		}
+	case len(readings) == 1:
+		r := readings[0]
+		t := newTable("Counter", fmt.Sprintf("LID %d port %d", lid, r.port))
+		for counter := range r.counters.All() {
+			t.add(counter.String(), counterText(r.counters, counter))
+		}
+		a.out.table(t)
+	case len(readings) > 1:
+		columns := []pma.Counter{pma.PortXmitData, pma.PortRcvData, pma.PortXmitPkts, pma.PortRcvPkts, pma.PortXmitWait}
+		heading := []string{"Port"}
+		for _, counter := range columns {
+			heading = append(heading, counter.String())
+		}
+		t := newTable(append(heading, "Errors")...)
+		for _, r := range readings {
+			cells := []string{fmt.Sprint(r.port)}
+			for _, counter := range columns {
+				cells = append(cells, counterText(r.counters, counter))
+			}
+			t.add(append(cells, errorCounters(&r.counters))...)
+		}
+		a.out.table(t)
+	}
+}
+
+// counterText is empty for a counter that the port lacks.
+func counterText(c pma.Counters, counter pma.Counter) string {
+	value, ok := c.Value(counter)
+	switch {
+	case !ok:
+		return ""
+	case c.Saturated(counter):
+		return fmt.Sprint(value, " (saturated)")
+	}
+	return strconv.FormatUint(value, 10)
+}
+
+// errorCounters lists the error counters that are not zero.
+func errorCounters(c *pma.Counters) string {
+	if c == nil {
+		return "unread"
+	}
+	var text string
+	for counter, value := range c.All() {
+		if counter.IsError() && value > 0 {
+			text += fmt.Sprintf(", %v=%s", counter, counterText(*c, counter))
+		}
+	}
+	if text == "" {
+		return "none"
+	}
+	return text[2:]
+}

@@ -1,0 +1,212 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/echo"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/umad"
+)
+
+type pingFlags struct {
+	size, count int
+	interval    time.Duration
+	serve       bool
+}
+
+func (a *app) pingCommand() *cobra.Command {
+	var flags pingFlags
+	cmd := &cobra.Command{
+		Use:   "ping {TARGET | --serve}",
+		Short: "Send bytes to a port and check that they come back",
+		Long: `Send bytes to a port that runs "ibwire ping --serve", and check what comes back.
+More than one MAD holds goes by RMPP. With --sim every port answers.
+
+` + targetHelp + `
+On RoCE it must be a GID.
+
+The exit status is 1 if no ping came back, and 3 if only some did.`,
+		Example: `  ibwire --sim fattree:8 ping host9
+  ibwire --sim fattree:8 --faults loss=0.05 ping host9 --size 100000 --count 1
+  ibwire ping --serve`,
+		Args:              takes(0, 1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.runs(func(ctx context.Context, args []string) error {
+			switch {
+			case flags.serve == (len(args) == 1):
+				return usagef("ping takes either a TARGET or --serve")
+			case flags.serve:
+				return a.servePings(ctx)
+			case flags.size < 0 || flags.size > echo.MaxSize:
+				return usagef("--size must be from 0 to %d", echo.MaxSize)
+			case flags.count < 0 || flags.interval < 0:
+				return usagef("--count and --interval must not be negative")
+			}
+			return a.ping(ctx, args[0], flags)
+		}),
+	}
+	cmd.Flags().IntVarP(&flags.size, "size", "s", 64, "send this many `BYTES`")
+	cmd.Flags().IntVarP(&flags.count, "count", "c", 3, "send `N` pings; 0 goes on until interrupted")
+	cmd.Flags().DurationVarP(&flags.interval, "interval", "i", 200*time.Millisecond, "wait this `DURATION` between pings")
+	cmd.Flags().BoolVar(&flags.serve, "serve", false, "answer pings until interrupted")
+	return cmd
+}
+
+func (a *app) servePings(ctx context.Context) error {
+	if a.flags.sim != "" {
+		return usagef("no other program can reach a --sim fabric, and every port in it answers 'ping TARGET';\nto serve in a shared one, use 'sim serve' and --ibsim")
+	}
+	t, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	server, err := echo.Serve(ctx, t, &echo.Config{Agent: a.agent, IsSM: a.flags.ibsim})
+	if err != nil {
+		return err
+	}
+	a.onClose(server.Close)
+	port, err := t.Info(ctx)
+	if err != nil {
+		return err
+	}
+	where := umad.Addr{LID: port.LID}
+	if len(port.GIDs) > 0 {
+		where.GRH.RemoteGID = port.GIDs[0]
+	}
+	a.diag.printf("answering pings on %s port %d, at %v", port.Device, port.Port, where)
+	select {
+	case <-ctx.Done():
+		a.diag.printf("answered %s", count(int(server.Stats().Served), "ping"))
+		return nil
+	case <-server.Done():
+		return server.Err()
+	}
+}
+
+// replyJSON is the answer to one ping.
+type replyJSON struct {
+	Sequence int
+	LID      mad.LID `json:",omitzero"`
+	GID      mad.GID `json:",omitzero"`
+	Size     int
+	Seconds  float64
+}
+
+func (a *app) ping(ctx context.Context, name string, flags pingFlags) error {
+	target, err := parseTarget(name)
+	if err != nil {
+		return err
+	}
+	t, finder, err := a.connectFabric(ctx)
+	if err != nil {
+		return err
+	}
+	var addr umad.Addr
+	if a.simulator != nil {
+		addr, err = a.startSimulatedEcho(ctx, finder, target)
+	} else {
+		addr, err = a.addressOf(ctx, t, finder, target)
+	}
+	if err != nil {
+		return err
+	}
+	cfg := a.briefAgent()
+	if a.flags.timeout == 0 && flags.size > mad.Size && (a.simulator == nil || a.flags.rmpp == "kernel") {
+		// Where the kernel does RMPP, a try must cover the transfer both ways.
+		cfg.Timeout, cfg.MaxTimeout = time.Second+time.Duration(flags.size)*10*time.Microsecond, 0
+	}
+	client, err := echo.NewClient(ctx, t, &echo.Config{Agent: cfg})
+	if err != nil {
+		return err
+	}
+	a.onClose(client.Close)
+
+	var tally pingTally
+	for n := 1; flags.count == 0 || n <= flags.count; n++ {
+		if n > 1 && pause(ctx, flags.interval) != nil {
+			break
+		}
+		took, err := client.Ping(ctx, addr, flags.size)
+		if ctx.Err() != nil {
+			break
+		}
+		tally.add(took, err)
+		switch {
+		case err != nil:
+			a.diag.printf("ping %d: %v", n, err)
+		case a.flags.json:
+			a.out.json(replyJSON{n, addr.LID, addr.GRH.RemoteGID, flags.size, took.Seconds()})
+		default:
+			a.out.linef("%s from %v: seq=%d time=%s", count(flags.size, "byte"), addr, n, milliseconds(took))
+		}
+		_ = a.out.flush() // a failure cancels ctx
+		if _, fatal := errors.AsType[*umad.FatalError](err); fatal {
+			break
+		}
+	}
+	if !a.flags.json && tally.answered > 0 {
+		a.out.linef("%d of %d answered; min %s, mean %s, max %s", tally.answered, tally.sent,
+			milliseconds(tally.least), milliseconds(tally.total/time.Duration(tally.answered)), milliseconds(tally.most))
+	}
+	return tally.result(ctx)
+}
+
+// startSimulatedEcho has the target answer pings, and returns its address.
+func (a *app) startSimulatedEcho(ctx context.Context, finder *fabric.Client, target fabric.Target) (umad.Addr, error) {
+	at, err := a.resolve(ctx, finder, target)
+	if err != nil {
+		return umad.Addr{}, err
+	}
+	t, err := a.openSimulatedGUID(at.Endpoint.PortGUID)
+	if err != nil {
+		return umad.Addr{}, err
+	}
+	a.onClose(t.Close)
+	server, err := echo.Serve(ctx, t, &echo.Config{Agent: a.agent})
+	if err != nil {
+		return umad.Addr{}, err
+	}
+	a.onClose(server.Close)
+	return umad.Addr{LID: at.Endpoint.LID}, nil
+}
+
+type pingTally struct {
+	sent, answered, corrupt int
+	least, most, total      time.Duration
+}
+
+func (t *pingTally) add(took time.Duration, err error) {
+	t.sent++
+	if errors.Is(err, echo.ErrCorrupt) {
+		t.corrupt++
+	}
+	if err != nil {
+		return
+	}
+	if t.answered++; t.answered == 1 {
+		t.least = took
+	}
+	t.least, t.most, t.total = min(t.least, took), max(t.most, took), t.total+took
+}
+
+func (t *pingTally) result(ctx context.Context) error {
+	switch {
+	case t.sent == 0:
+		return ctx.Err()
+	case t.corrupt > 0:
+		return fmt.Errorf("%d of %s came back with other bytes", t.corrupt, count(t.sent, "ping"))
+	case t.answered == 0:
+		return errors.New("no ping came back; the target must run 'ibwire ping --serve'")
+	case t.answered < t.sent:
+		return partialf("%d of %s did not come back", t.sent-t.answered, count(t.sent, "ping"))
+	}
+	return nil
+}
+
+func milliseconds(d time.Duration) string { return fmt.Sprintf("%.3f ms", d.Seconds()*1000) }

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/transport/ibumad"
+)
+
+func (a *app) portsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "ports",
+		Short: "List the local devices and ports",
+		Long: `List the local devices and ports, with the reason when one cannot be used.
+With --sim or --ibsim, show the port that commands attach to.`,
+		Example: `  ibwire ports
+  ibwire --sim fattree:8 --from host5 ports --json`,
+		Args:              takes(0, 0),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              a.runs(a.ports),
+	}
+}
+
+// portJSON is a local port. A simulated one lacks what only sysfs tells.
+type portJSON struct {
+	Device    string
+	Port      mad.PortNum
+	NodeGUID  mad.GUID
+	PortGUID  mad.GUID
+	GID       mad.GID
+	LinkLayer string
+	PortState mad.PortState
+	LID       mad.LID
+	LMC       uint8
+	SMLID     mad.LID
+	SMSL      mad.SL
+	Usable    bool
+	Reason    string `json:",omitzero"`
+	*sysfsJSON
+}
+
+type sysfsJSON struct {
+	PortPhysicalState string
+	Width, Speed      string
+	Gbps              float64
+	CapabilityMask    uint32
+	NodeType          string
+	NodeDescription   string
+	SystemImageGUID   mad.GUID
+	Model             string
+	FirmwareVersion   string
+	HardwareVersion   string
+	Path              string
+	Warnings          []string `json:",omitzero"`
+}
+
+func (a *app) ports(ctx context.Context, _ []string) error {
+	list := a.localPorts
+	if a.flags.sim != "" || a.flags.ibsim {
+		list = a.attachedPort
+	}
+	ports, err := list(ctx)
+	if len(ports) == 0 {
+		return err
+	}
+	t := newTable("Device", "Port", "State", "Link", "Rate", "LID", "SMLID", "PortGUID", "GID", "Usable")
+	for _, p := range ports {
+		if a.flags.json {
+			a.out.json(p)
+			continue
+		}
+		state, rate, usable := p.PortState.String(), "", "yes"
+		if s := p.sysfsJSON; s != nil && p.PortState == mad.PortDown {
+			state += "/" + s.PortPhysicalState
+		} else if s != nil {
+			rate = s.Width + s.Speed
+		}
+		if !p.Usable {
+			usable = "no: " + p.Reason
+		}
+		t.add(p.Device, fmt.Sprint(p.Port), state, p.LinkLayer, rate, p.LID.String(), p.SMLID.String(), p.PortGUID.String(), p.GID.String(), usable)
+	}
+	if !a.flags.json {
+		a.out.table(t)
+	}
+	return err
+}
+
+func (a *app) localPorts(ctx context.Context) (ports []portJSON, _ error) {
+	if a.flags.pcap != "" {
+		return nil, usagef("--pcap records traffic, and ports causes none")
+	}
+	devices, err := ibumad.Devices(ctx, a.localConfig())
+	if err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, simHint)
+	}
+	if len(devices) == 0 {
+		return nil, fmt.Errorf("this host has no RDMA device\n%s", simHint)
+	}
+	var unlisted error
+	for _, d := range devices {
+		for _, warning := range d.Warnings {
+			a.diag.printf("warning: %s: %s", d.Name, warning)
+		}
+		if len(d.Ports) == 0 {
+			unlisted = partialf("no port of %s could be read", d.Name)
+		}
+		for _, p := range d.Ports {
+			for _, warning := range p.Warnings {
+				a.diag.printf("warning: %v: %s", p, warning)
+			}
+			ports = append(ports, portJSON{
+				Device: d.Name, Port: p.Port, NodeGUID: d.NodeGUID, PortGUID: p.GUID, GID: p.GID, LinkLayer: p.LinkLayer, PortState: p.State,
+				LID: p.LID, LMC: p.LMC, SMLID: p.SMLID, SMSL: p.SMSL, Usable: p.Err == nil, Reason: errorText(p.Err),
+				sysfsJSON: &sysfsJSON{
+					PortPhysicalState: p.PhysState, Width: p.Width, Speed: p.Speed, Gbps: p.Gbps, CapabilityMask: p.CapabilityMask,
+					NodeType: d.NodeType, NodeDescription: d.NodeDescription, SystemImageGUID: d.SystemImageGUID, Model: d.Model,
+					FirmwareVersion: d.FirmwareVersion, HardwareVersion: d.HardwareVersion, Path: p.Path,
+					Warnings: append(p.Warnings, d.Warnings...),
+				},
+			})
+		}
+	}
+	return ports, unlisted
+}
+
+func (a *app) attachedPort(ctx context.Context) ([]portJSON, error) {
+	t, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p, err := t.Info(ctx)
+	if err != nil {
+		return nil, err
+	}
+	port := portJSON{
+		Device: p.Device, Port: p.Port, NodeGUID: p.NodeGUID, PortGUID: p.GUID, LinkLayer: "InfiniBand", PortState: p.State,
+		LID: p.LID, LMC: p.LMC, SMLID: p.SM.LID, SMSL: p.SM.SL, Usable: true,
+	}
+	if len(p.GIDs) > 0 {
+		port.GID = p.GIDs[0]
+	}
+	return []portJSON{port}, nil
+}

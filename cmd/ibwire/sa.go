@@ -1,0 +1,120 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/sa"
+)
+
+type saFlags struct {
+	long   bool
+	fields []string
+}
+
+func (a *app) saCommand() *cobra.Command {
+	var flags saFlags
+	cmd := &cobra.Command{
+		Use:   "sa RECORD [FIELD=VALUE...]",
+		Short: "Get a table from the subnet administrator",
+		Long: `Get the records that match from the subnet administrator: all of them, in a
+stable order, or none and an error.
+
+Names ignore case. MTU, Rate and PacketLifeTime also take >, >=, < and <=.
+
+Records:
+` + listNames(sa.TableSchemas()) + `
+saquery's short names, such as NR, PR and LR, work too.`,
+		Example: `  ibwire --sim fattree:8 sa NodeRecord NodeType=switch
+  ibwire --sim fattree:8 sa PathRecord SLID=1 DLID=9 'MTU>=2048' --long
+  ibwire --sim fattree:8 sa PIR EndportLID=2 --fields PortNum,PortState,LinkWidthActive`,
+		Args:              takes(1, math.MaxInt),
+		ValidArgsFunction: completeQuery,
+		RunE: a.runs(func(ctx context.Context, args []string) error {
+			return a.sa(ctx, args[0], args[1:], flags)
+		}),
+	}
+	cmd.Flags().BoolVarP(&flags.long, "long", "l", false, "print every field, one a line")
+	cmd.Flags().StringSliceVar(&flags.fields, "fields", nil, "make the table of these `FIELDS`, with commas between")
+	return cmd
+}
+
+func (a *app) sa(ctx context.Context, name string, terms []string, flags saFlags) error {
+	schema, err := sa.ParseRecordType(name)
+	if err != nil {
+		return usage(err)
+	}
+	query, err := sa.ParseQuery(schema, terms...)
+	if err != nil {
+		return usage(err)
+	}
+	if flags.fields != nil && (flags.long || a.flags.json) {
+		return usagef("--fields chooses the columns of the table, and goes with neither --long nor --json")
+	}
+	columns, err := chooseColumns(schema, flags.fields)
+	if err != nil {
+		return usage(err)
+	}
+
+	t, err := a.connect(ctx)
+	if err != nil {
+		return err
+	}
+	client, err := a.saClient(ctx, t)
+	if err != nil {
+		return err
+	}
+	a.diag.progressf("waiting for the table of %s", schema.Name)
+	attributes, err := client.GetAttributes(ctx, schema, query)
+	a.diag.endProgress()
+	if err != nil {
+		return err
+	}
+	records, err := encodeRecords(attributes)
+	if err != nil {
+		return err
+	}
+	sortRecords(records, defaultColumns(schema))
+
+	switch {
+	case len(records) == 0:
+		a.diag.printf("no %s matches", schema.Name)
+	case a.flags.json:
+		for _, r := range records {
+			a.printRecordJSON(r.Attribute)
+		}
+	case flags.long:
+		for i, r := range records {
+			if i > 0 {
+				fmt.Fprintln(a.out)
+			}
+			a.printAttribute(r.Attribute, "")
+		}
+	default:
+		a.out.table(a.recordTable(records, columns))
+	}
+	return nil
+}
+
+// printRecordJSON prints a record as it came, and after it any mapped name.
+func (a *app) printRecordJSON(record mad.Attribute) {
+	b, err := mad.AppendJSON(nil, record)
+	a.out.check(err)
+	if name := a.mappedName(record); name != "" && err == nil {
+		quoted, _ := json.Marshal(name) // a string always encodes
+		b = fmt.Appendf(b[:len(b)-1], `,"Name":%s}`, escapeInvisible(quoted))
+	}
+	_, _ = a.out.Write(append(b, '\n'))
+}
+
+func (a *app) mappedName(record mad.Attribute) string {
+	if node, ok := record.(*sa.NodeRecord); ok {
+		return a.names[node.NodeInfo.NodeGUID]
+	}
+	return ""
+}

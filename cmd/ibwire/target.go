@@ -1,0 +1,74 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/umad"
+)
+
+func parseTarget(s string) (fabric.Target, error) {
+	target, err := fabric.ParseTarget(s)
+	return target, usage(err)
+}
+
+// parseNumber reads a number in decimal, or in hex after 0x.
+func parseNumber(what, s string, bits int) (uint64, error) {
+	base := 10
+	digits, isHex := strings.CutPrefix(strings.ToLower(s), "0x")
+	if isHex {
+		base = 16
+	}
+	n, err := strconv.ParseUint(digits, base, bits)
+	if err != nil {
+		return 0, usagef("%s is %q; want a number from 0 to %d", what, s, uint64(1)<<bits-1)
+	}
+	return n, nil
+}
+
+// resolve finds a target that must have a LID, as all but SMPs need.
+func (a *app) resolve(ctx context.Context, c *fabric.Client, target fabric.Target) (fabric.Location, error) {
+	at, err := c.Resolve(ctx, target)
+	a.diag.endProgress()
+	if err == nil && at.Endpoint.LID == 0 {
+		err = fmt.Errorf("%v has no LID: no subnet manager has configured it", at.Endpoint)
+	}
+	return at, err
+}
+
+// routeTo sends nothing for a target that is a LID or a route already.
+func (a *app) routeTo(ctx context.Context, c *fabric.Client, target fabric.Target) (smp.Route, error) {
+	switch {
+	case target.LID != 0:
+		return smp.ByLID(target.LID), nil
+	case target == fabric.Target{Route: target.Route}:
+		return target.Route, nil
+	}
+	at, err := c.Resolve(ctx, target)
+	a.diag.endProgress()
+	return at.Route, err
+}
+
+// addressOf needs no SMPs for a LID, nor for a GID where there are no LIDs, so
+// it works on virtual functions and RoCE.
+func (a *app) addressOf(ctx context.Context, t umad.Transport, c *fabric.Client, target fabric.Target) (umad.Addr, error) {
+	if target.LID != 0 {
+		return umad.Addr{LID: target.LID}, nil
+	}
+	if !target.GID.IsZero() {
+		local, err := t.Info(ctx)
+		if err != nil {
+			return umad.Addr{}, err
+		}
+		if local.LID == 0 && local.State == mad.PortActive {
+			return umad.Addr{GRH: umad.GRH{RemoteGID: target.GID, HopLimit: 64}}, nil
+		}
+	}
+	at, err := a.resolve(ctx, c, target)
+	return umad.Addr{LID: at.Endpoint.LID}, err
+}
