@@ -198,7 +198,7 @@ func (a *Agent) connSegments(c *call) bool {
 
 func (a *Agent) try(ctx context.Context, c *call, timeout time.Duration, try int) error {
 	if c.segmented {
-		if err := a.sendSegments(ctx, c, timeout, try > 0); err != nil {
+		if err := a.sendSegments(ctx, c, timeout); err != nil {
 			return err
 		}
 		c.timer.Reset(timeout)

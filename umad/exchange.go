@@ -40,9 +40,10 @@ type exchange struct {
 	// passes a plain answer on only while such a packet waits, and each ACK
 	// uses one up.
 	answerWait time.Duration
-	// spareWait sends the turn-around ACK once more, right after the last
-	// segment, for a peer whose plain answer overtook the usual one.
-	spareWait, spareWaitDue bool
+	// spareWait sends a turn-around ACK ahead of the last segment too, since a
+	// plain answer can overtake the usual one. Linux ignores the early copy.
+	spareWait   bool
+	lastSegment []byte // held back behind that ACK
 
 	share
 }
@@ -66,6 +67,7 @@ func (a *Agent) receiveSegment(p *Packet, h *mad.Header) (verdict, *exchange) {
 		return misaddressed, nil
 	}
 	isControl := segment.Version == rmpp.Version && segment.Type > rmpp.TypeData && segment.Type <= rmpp.TypeAbort
+	isTurnAround := isControl && !key.ours && segment.Type == rmpp.TypeAck && segment.SegmentNumber == 0
 	toSender := x != nil && x.sending && segment.Type != rmpp.TypeData
 	toReceiver := x != nil && x.receiver != nil
 
@@ -73,6 +75,8 @@ func (a *Agent) receiveSegment(p *Packet, h *mad.Header) (verdict, *exchange) {
 	switch {
 	case toSender:
 		fresh = x.sender.Receive(now, p.Data)
+	case isTurnAround && (!toReceiver || x.receiving): // sent early; see spareWait
+		return accepted, nil
 	case toReceiver:
 		fresh = x.receiver.Receive(now, p.Data)
 	case isControl:
@@ -137,7 +141,7 @@ func (a *Agent) admit(x *exchange, now time.Time) {
 }
 
 // sendSegments sends c's request and waits until the peer has all of it.
-func (a *Agent) sendSegments(ctx context.Context, c *call, answerWait time.Duration, isRetry bool) error {
+func (a *Agent) sendSegments(ctx context.Context, c *call, answerWait time.Duration) error {
 	now := time.Now()
 	sender, err := rmpp.NewSender(now, c.request.Data, &a.cfg.RMPP)
 	if err != nil {
@@ -153,7 +157,7 @@ func (a *Agent) sendSegments(ctx context.Context, c *call, answerWait time.Durat
 	}
 	x := a.transfers.add(c.key, c.request.Addr)
 	x.sender, x.sending, x.lastActive = sender, true, now
-	x.call, x.answerWait, x.spareWait = c, answerWait, isRetry
+	x.call, x.answerWait, x.spareWait = c, answerWait, a.features.Retry
 	c.sending = true
 	a.transfers.account(x)
 	a.mu.Unlock()
@@ -256,9 +260,8 @@ func (x *exchange) next(now time.Time, p *Packet) (ok bool) {
 	if x.sender == nil {
 		return false
 	}
-	if x.spareWaitDue && x.call != nil {
-		x.spareWaitDue, p.Timeout = false, x.answerWait
-		p.Data = appendTurnAround(p.Data[:0], x.call.request.Data)
+	if x.lastSegment != nil {
+		p.Data, p.Timeout, x.lastSegment = x.lastSegment, x.answerWait, nil
 		return true
 	}
 	if p.Data, ok = x.sender.Next(now, p.Data[:0]); !ok || x.answerWait == 0 || x.call == nil {
@@ -271,16 +274,17 @@ func (x *exchange) next(now time.Time, p *Packet) (ok bool) {
 		p.Timeout = x.answerWait
 	}
 	if x.spareWait && h.Flags&rmpp.FlagLast != 0 {
-		x.spareWait, x.spareWaitDue = false, true
+		x.lastSegment, p.Data = p.Data, turnAround(p.Data)
 	}
 	return true
 }
 
-func appendTurnAround(b, request []byte) []byte {
+func turnAround(segment []byte) []byte {
+	ack := make([]byte, mad.Size)
+	copy(ack, segment[:mad.Class(segment[1]).DataOffset()])
 	h := rmpp.Header{Version: rmpp.Version, Type: rmpp.TypeAck, Flags: rmpp.FlagActive, Length: 1}
-	b, _ = h.AppendBinary(append(b, request[:mad.HeaderSize]...))
-	b = append(b, request[len(b):mad.Class(request[1]).DataOffset()]...)
-	return append(b, make([]byte, mad.Size-len(b))...)
+	_, _ = h.AppendBinary(ack[:mad.HeaderSize])
+	return ack
 }
 
 // settle passes on the transfers of x that have ended, and schedules the rest.

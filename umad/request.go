@@ -56,7 +56,7 @@ func (a *Agent) Send(ctx context.Context, m *Message) error {
 		a.register(c)
 	}
 	if c.segmented {
-		err = a.sendSegments(ctx, c, 0, false)
+		err = a.sendSegments(ctx, c, 0)
 	} else {
 		c.request.Timeout, c.request.Retries = 0, a.segmentRetries(&c.request)
 		err = a.send(ctx, &c.request)

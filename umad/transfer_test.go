@@ -257,3 +257,33 @@ func TestAnswerWithNoRoomIsBusy(t *testing.T) {
 		}
 	})
 }
+
+// Linux passes a plain answer on only while a send waits, and each ACK ends one wait.
+func TestPlainAnswerToATransferFindsAWaitingSend(t *testing.T) {
+	for _, size := range []int{1, 217, 20000} {
+		synctest.Test(t, func(t *testing.T) {
+			p, receiver, waiting := newPort(), rmpp.NewReceiver(nil, nil), 0
+			p.features.Retry = true
+			p.play(func(sent umad.Packet) error {
+				if sent.Timeout != 0 {
+					waiting++
+				}
+				receiver.Receive(time.Now(), sent.Data)
+				ack, acked := receiver.Next(time.Now(), nil)
+				if acked {
+					waiting = max(0, waiting-1)
+				}
+				if receiver.Take() != nil && waiting > 0 { // the answer overtakes the turn-around ACK
+					defer func() { p.inbox <- reply(sent, func(m *umad.Message) { m.RMPP = false }) }()
+				}
+				if acked {
+					p.inbox <- umad.Packet{Addr: sent.Addr, Data: ack}
+				}
+				return nil
+			})
+			if err := newAgent(t, p, vendor, &umad.Config{Retries: umad.NoRetries}).Do(t.Context(), set(pattern(size)), new(umad.Message)); err != nil {
+				t.Errorf("%d bytes: %v", size, err)
+			}
+		})
+	}
+}
