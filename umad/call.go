@@ -172,9 +172,9 @@ func (a *Agent) roundTrip(ctx context.Context, c *call) error {
 
 func describeTries(n int, waited time.Duration) string {
 	if n == 1 {
-		return fmt.Sprintf("1 try of %v", waited)
+		return fmt.Sprintf("1 try in %v", waited)
 	}
-	return fmt.Sprintf("%d tries of %v in all", n, waited)
+	return fmt.Sprintf("%d tries in %v", n, waited)
 }
 
 func (a *Agent) timedOut(c *call, err error) error {
