@@ -63,7 +63,8 @@ func (a *app) decode(ctx context.Context, path string, long bool) error {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case total == 0 && errors.Is(err, io.EOF):
-			return fmt.Errorf("%s holds no MAD (%s of other traffic)", path, count(reader.Skipped(), "frame"))
+			a.diag.printf("%s holds no MAD, and %s of other traffic", path, count(reader.Skipped(), "frame"))
+			return nil
 		case total == 0:
 			return fmt.Errorf("%s: %w", path, err)
 		case !errors.Is(err, io.EOF):

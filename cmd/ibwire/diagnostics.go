@@ -22,12 +22,12 @@ type diagnostics struct {
 	width int // of the terminal, or 0 if w is none
 
 	mu      sync.Mutex
-	drawn   time.Time
+	pending string // the progress line, until it is drawn
 	showing bool
 }
 
 func newDiagnostics(w io.Writer) *diagnostics {
-	d := &diagnostics{w: w, drawn: time.Now()}
+	d := &diagnostics{w: w}
 	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
 		if d.width, _, _ = term.GetSize(int(f.Fd())); d.width < 2 {
 			d.width = 80
@@ -40,11 +40,8 @@ func newDiagnostics(w io.Writer) *diagnostics {
 func (d *diagnostics) Write(b []byte) (int, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.showing {
-		b, d.showing = append([]byte("\r\x1b[K"), b...), false
-	}
-	_, err := d.w.Write(b)
-	return len(b), err
+	d.erase()
+	return d.w.Write(b)
 }
 
 // printf prints a message. Its further lines are indented, so that nothing
@@ -57,18 +54,40 @@ func (d *diagnostics) printf(format string, args ...any) {
 	fmt.Fprintf(d, "ibwire: %s\n", strings.Join(lines, "\n  "))
 }
 
-// progressf redraws the progress line. Quick commands never show one.
+// progressf sets the progress line. It is drawn a little later, so quick
+// commands never show one.
 func (d *diagnostics) progressf(format string, args ...any) {
 	if d.width == 0 {
 		return
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if time.Since(d.drawn) >= progressInterval {
-		d.drawn, d.showing = time.Now(), true
-		fmt.Fprintf(d.w, "\r%.*s\x1b[K", d.width-1, mad.Printable(fmt.Sprintf(format, args...)))
+	if d.pending == "" {
+		time.AfterFunc(progressInterval, d.draw)
+	}
+	d.pending = mad.Printable(fmt.Sprintf(format, args...))
+}
+
+func (d *diagnostics) draw() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.pending != "" {
+		fmt.Fprintf(d.w, "\r%.*s\x1b[K", d.width-1, d.pending)
+		d.pending, d.showing = "", true
 	}
 }
 
 // endProgress erases the progress line before results are printed.
-func (d *diagnostics) endProgress() { _, _ = d.Write(nil) }
+func (d *diagnostics) endProgress() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.pending = ""
+	d.erase()
+}
+
+func (d *diagnostics) erase() {
+	if d.showing {
+		fmt.Fprint(d.w, "\r\x1b[K")
+		d.showing = false
+	}
+}

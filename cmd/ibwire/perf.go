@@ -119,7 +119,7 @@ func readPorts(ctx context.Context, c *pma.Client, addr umad.Addr, ports []mad.P
 			}
 		}
 		if err != nil {
-			errs = append(errs, fmt.Errorf("port %d: %w", port, err))
+			errs = append(errs, err)
 			if _, refused := errors.AsType[mad.StatusError](err); !refused {
 				break
 			}

@@ -47,7 +47,7 @@ type app struct {
 	simulator    *sim.Fabric     // under --sim, once built
 	inputs       []string        // files that the command reads, beside those of the global flags
 	progress     fabric.Progress // the latest
-	partialInput error           // a topology file says that it is not whole
+	partialInput string          // a topology file that says that it is not whole
 	closers      []func() error
 }
 
@@ -83,6 +83,9 @@ or check or --diff found something.`,
 		Version:       version(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return errors.Join(cmd.Help(), errors.New("no command given"))
+		},
 	}
 	root.SetArgs(append([]string{}, a.args...)) // nil would mean os.Args
 	root.SetOut(a.out)
@@ -90,7 +93,26 @@ or check or --diff found something.`,
 	a.addGlobalFlags(root)
 	root.AddCommand(a.saCommand(), a.smpCommand(), a.perfCommand(), a.portsCommand(), a.pingCommand(), a.watchCommand(),
 		a.discoverCommand(), a.traceCommand(), a.checkCommand(), a.decodeCommand(), a.simCommand())
+	refuseUnknownTopics(root)
 	return root
+}
+
+// refuseUnknownTopics makes "help nonsense" and "completion nonsense" wrong
+// usage, which cobra's own commands let pass.
+func refuseUnknownTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		switch cmd.Name() {
+		case "help":
+			cmd.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+		}
+	}
 }
 
 func version() string {
@@ -130,10 +152,8 @@ func (a *app) runs(f func(ctx context.Context, args []string) error) func(*cobra
 			return err
 		}
 		err := f(cmd.Context(), args)
-		if a.partialInput != nil && err == nil {
-			return statusError{exitPartial, a.partialInput}
-		} else if a.partialInput != nil {
-			a.diag.printf("%v", a.partialInput)
+		if err == nil && a.partialInput != "" {
+			return partialf("the result rests on %s, which is partial", a.partialInput)
 		}
 		return err
 	}

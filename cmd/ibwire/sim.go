@@ -109,7 +109,8 @@ func (a *app) topology() (*fabric.Topology, error) {
 func (a *app) readTopology(path string) (*fabric.Topology, error) {
 	t, err := fabric.ReadFile(path)
 	if errors.Is(err, fabric.ErrPartial) {
-		a.partialInput, err = err, nil
+		a.diag.printf("warning: %v", err)
+		a.partialInput, err = path, nil
 	}
 	if err != nil {
 		return nil, err
