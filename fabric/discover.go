@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
@@ -12,6 +13,8 @@ import (
 const (
 	maxSweeps = 3
 	maxCopies = 64 // nodes with one GUID
+	// No link trains faster than this.
+	fastestRecabling = 25 * time.Millisecond
 )
 
 // Discover walks the fabric by directed route, which needs no subnet manager, and returns its topology:
@@ -289,11 +292,21 @@ func (s *sweep) explorePort(w *worker, v *visit, port mad.PortNum) {
 	switch {
 	case peer == nil:
 	case !peer.isSwitch():
-		if !isNew || s.readDescription(w, peer) {
-			s.readPort(w, peer, info.LocalPortNum)
-		}
+		s.readEndNode(w, peer, route, info.LocalPortNum, isNew)
 	case isNew:
 		s.exploreSwitch(peer)
+	}
+}
+
+// readEndNode reads an adapter or router that a probe has just reached. No answer but NodeInfo says whose
+// it is, so if they took long enough for another cable to come up, it asks again who is there.
+func (s *sweep) readEndNode(w *worker, v *visit, route smp.Route, port mad.PortNum, isNew bool) {
+	start := time.Now()
+	if isNew && !s.readDescription(w, v) || s.readPort(w, v, port) == nil {
+		return
+	}
+	if time.Since(start) >= fastestRecabling {
+		s.answersAt(w, End{v.id, port}, route, false)
 	}
 }
 

@@ -158,10 +158,9 @@ func (s *sweep) verifyNode(w *worker, v *visit, repeated bool) {
 		}
 		for _, port := range batch {
 			peer := v.ports[port].peer
-			// Silence proves nothing against a link that was seen from its other end.
 			ok, err := s.leadsTo(w, v, port, &s.visits[peer.Node].info, peer.Port)
 			if err != nil {
-				s.fail(End{v.id, port}, v.route, err)
+				s.fail(End{v.id, port}, v.route, err) // dropped later: the link was seen from its other end
 			} else if !ok {
 				s.mu.Lock()
 				s.contradiction(End{v.id, port}, v.route)
@@ -185,19 +184,24 @@ func (s *sweep) loopsBack(w *worker, v *visit, ports []mad.PortNum) bool {
 }
 
 func (s *sweep) stillThere(w *worker, v *visit, repeated bool) bool {
+	return s.answersAt(w, End{v.id, v.info.LocalPortNum}, v.route, repeated)
+}
+
+// answersAt reports whether a route still leads to e. Silence is a contradiction if mustAnswer is set.
+func (s *sweep) answersAt(w *worker, e End, route smp.Route, mustAnswer bool) bool {
 	var info smp.NodeInfo
-	err := s.get(w, v.route, 0, &info)
-	switch {
-	case err == nil && s.is(End{v.id, v.info.LocalPortNum}, &info):
-		return true
-	case err == nil || repeated && faultOf(err) == Silent:
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.contradiction(End{Node: v.id}, v.route)
-	default:
-		s.fail(End{Node: v.id}, v.route, err)
+	err := s.get(w, route, 0, &info)
+	if err != nil && (!mustAnswer || faultOf(err) != Silent) {
+		s.fail(End{Node: e.Node}, route, err)
+		return false
 	}
-	return false
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	there := err == nil && s.is(e, &info)
+	if !there {
+		s.contradiction(End{Node: e.Node}, route)
+	}
+	return there
 }
 
 // checkDownPorts looks for a port that was reached through a cable and yet says that it is down.

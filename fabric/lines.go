@@ -50,7 +50,7 @@ func eachLine(r io.Reader, f func(line) error) error {
 	var l line
 	size := 0
 	s := bufio.NewScanner(textio.NewReader(r))
-	s.Buffer(make([]byte, maxLineSize), maxLineSize)
+	s.Buffer(nil, maxLineSize)
 	s.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 		advance, token, err := bufio.ScanLines(data, atEOF)
 		size += advance

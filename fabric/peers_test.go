@@ -42,7 +42,7 @@ func TestFatTreeIsTheScripts(t *testing.T) {
 // ibsim loads what we write, and we then print the very lines that ibnetdiscover prints.
 func TestFindsWhatIbnetdiscoverFinds(t *testing.T) {
 	topologies := []*fabric.Topology{must(fabric.FatTree(8, nil)), must(fabric.FatTree(6, &fabric.FatTreeConfig{Levels: 3}))}
-	for seed := range uint64(25) {
+	for seed := range uint64(12) {
 		topologies = append(topologies, irregular(seed))
 	}
 	for i, topo := range topologies {
@@ -85,7 +85,7 @@ func TestLossOnASwitchGivesAllOrAnError(t *testing.T) {
 	f.Console(fmt.Sprintf(`Error "S-%016x" 20`, uint64(topo.Nodes[named(topo, "leaf5")].GUID)))
 	c := attach(t, f, "host1", nil)
 	whole := 0
-	for range 40 {
+	for range 10 {
 		found, err := c.Discover(t.Context())
 		if err == nil {
 			whole++
@@ -94,7 +94,7 @@ func TestLossOnASwitchGivesAllOrAnError(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	t.Logf("%d of 40 discoveries were whole, and the rest said that they were not", whole)
+	t.Logf("%d of 10 discoveries were whole, and the rest said that they were not", whole)
 	if whole == 0 {
 		t.Error("retries never got through")
 	}

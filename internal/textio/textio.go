@@ -27,7 +27,7 @@ func NewReader(r io.Reader) io.Reader {
 	case bytes.HasPrefix(head, []byte("\xfe\xff")):
 		r = newUTF16Reader(br, binary.BigEndian)
 	}
-	return &lineEndReader{r: bufio.NewReaderSize(r, 32<<10)}
+	return &lineEndReader{r: bufio.NewReader(r)}
 }
 
 type failedReader struct{ err error }
