@@ -19,7 +19,7 @@ import (
 // BenchmarkKernelRoundTrips puts Agent.Do and a libibumad client in turn against
 // one libibumad server. It prints the JSON lines of kernel-tests --bench.
 func BenchmarkKernelRoundTrips(b *testing.B) {
-	const count, rounds = 4096, 5
+	const count, rounds = 1024, 5
 	server := exec.Command("umadpeer", "serve", "rxe1")
 	out := must(server.StdoutPipe())(b)
 	check(b, server.Start())

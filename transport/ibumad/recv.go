@@ -77,7 +77,13 @@ func (c *conn) readMessage(fd uintptr) bool {
 	if rx.err = c.take(rx.ctx, c.turn); rx.err != nil {
 		return true
 	}
-	rx.header, rx.err = readPacket(func(b []byte) (int, error) { return readFD(fd, b) }, rx.buffer[:], rx.packet)
+	read := func(b []byte) (int, error) {
+		if len(b) > len(rx.buffer) {
+			return readFD(fd, b)
+		}
+		return readQuickly(fd, b)
+	}
+	rx.header, rx.err = readPacket(read, rx.buffer[:], rx.packet)
 	<-c.turn
 	return rx.err != syscall.EAGAIN //nolint:errorlint // the bare errno, on the hot path
 }

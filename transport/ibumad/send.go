@@ -25,6 +25,7 @@ const (
 // sender is the state of Send. It belongs to whoever holds the turn.
 type sender struct {
 	buffer []byte
+	quick  bool // the write will not sleep
 	err    error
 	write  func(fd uintptr) // bound once, so that Send does not allocate
 
@@ -106,7 +107,9 @@ func (c *conn) post(ctx context.Context, h *header, data []byte, size int) error
 	clear(tx.buffer[headerSize+copy(tx.buffer[headerSize:], data):])
 
 	peer := mad.GID(h.gid)
-	if c.port.isInfiniBand() || peer == tx.neighbour && time.Since(tx.reached) < neighbourLife {
+	resolved := c.port.isInfiniBand() || peer == tx.neighbour && time.Since(tx.reached) < neighbourLife
+	tx.quick = resolved && size <= mad.Size
+	if resolved {
 		return c.writeAndYield(peer)
 	}
 	// On RoCE the kernel resolves the neighbour inside write, for up to a
@@ -140,7 +143,13 @@ func (c *conn) writeAndYield(peer mad.GID) error {
 	return err
 }
 
-func (c *conn) writeBuffer(fd uintptr) { c.tx.err = writeFD(fd, c.tx.buffer) }
+func (c *conn) writeBuffer(fd uintptr) {
+	if tx := &c.tx; tx.quick {
+		tx.err = writeQuickly(fd, tx.buffer)
+	} else {
+		tx.err = writeFD(fd, tx.buffer)
+	}
+}
 
 func (c *conn) explainWrite(ctx context.Context, err error) error {
 	if ended := c.check(ctx); ended != nil {

@@ -19,6 +19,28 @@ func readFD(fd uintptr, b []byte) (int, error) {
 	}
 }
 
+// readQuickly and writeQuickly are for calls that do not sleep. They keep the
+// scheduler out of it, which would otherwise wake a thread for most packets.
+func readQuickly(fd uintptr, b []byte) (int, error) { return rawIO(unix.SYS_READ, fd, b) }
+
+func writeQuickly(fd uintptr, b []byte) error {
+	_, err := rawIO(unix.SYS_WRITE, fd, b)
+	return err
+}
+
+func rawIO(call, fd uintptr, b []byte) (int, error) {
+	for {
+		n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)))
+		switch errno {
+		case 0:
+			return int(n), nil
+		case unix.EINTR:
+		default:
+			return 0, errno
+		}
+	}
+}
+
 // readFile takes three system calls, a third of what package os does to offer
 // each file to the poller. One read gives all of a sysfs value.
 func readFile(path string, b []byte) (int, error) {

@@ -11,6 +11,10 @@ import (
 
 func readFD(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
 
+func readQuickly(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
+
+func writeQuickly(uintptr, []byte) error { return errors.ErrUnsupported }
+
 func readFile(string, []byte) (int, error) { return 0, errors.ErrUnsupported }
 
 func writeFD(uintptr, []byte) error { return errors.ErrUnsupported }
