@@ -104,9 +104,10 @@ func (c *tableConn) Recv(ctx context.Context, p *umad.Packet) error {
 	clear(p.Data)
 	copy(p.Data, c.window.header[:])
 	flags, length := byte(1), 0
-	if c.sent == 1 {
+	switch c.sent {
+	case 1:
 		flags, length = flags|2, c.size+20*segments
-	} else if c.sent == segments {
+	case segments:
 		flags, length = flags|4, 20+c.size-200*(segments-1)
 	}
 	p.Data[3], p.Data[24], p.Data[25], p.Data[26], p.Data[45] = 0x92, 1, 1, flags, 14

@@ -126,9 +126,10 @@ func parseTerm(s *mad.Schema, f mad.Field, record []byte, operator, value string
 	selector, err := s.Field(f.Name + "Selector")
 	if err == nil {
 		bits := Mask(f.Mask | selector.Mask)
-		if f.Name == "Rate" {
+		switch f.Name {
+		case "Rate":
 			return bits, parseSelection[mad.Rate](selector, f, record, operator, value)
-		} else if f.Name == "MTU" {
+		case "MTU":
 			return bits, parseSelection[mad.MTU](selector, f, record, operator, value)
 		}
 		return bits, parseSelection[LifeTime](selector, f, record, operator, value)
