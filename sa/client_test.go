@@ -456,6 +456,15 @@ func TestJoinThatCreatesHasWhatOpenSMRequires(t *testing.T) {
 	}
 }
 
+func TestAnswerWithOtherRecordsIsAnError(t *testing.T) {
+	c := scripted(t, nil, func(req []byte) []byte {
+		b := reply(req, 0, true, 8, make([]byte, 64))
+		b[3] = 0x92
+		return b // still a PathRecord
+	})
+	wantError(t, errorOf(c.GetTraceTable(t.Context(), nil)), mad.ErrMalformed, "0x0035")
+}
+
 func TestRawTable(t *testing.T) {
 	c := scripted(t, nil, func(req []byte) []byte {
 		if got := fmt.Sprintf("%x %x %x %x", req[16:18], req[20:24], req[48:56], req[56:59]); got != "003d 00000009 0000000000000005 0a0b00" {

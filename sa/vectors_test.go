@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ibwire/ibwire/internal/vectors"
 	"github.com/ibwire/ibwire/mad"
@@ -314,6 +315,12 @@ func TestRecordedReportIsDelivered(t *testing.T) {
 				t.Errorf("acknowledged with %x", ack.Data)
 			}
 		}
+		wantEvents(t, sub, 1, "128")
+
+		// OpenSM starts its TIDs at the same value each time it runs.
+		n.port(clientLID).change(nil, umad.EventClientReregister)
+		wantEvents(t, sub, time.Second, "gap")
+		check(t, sm.Send(t.Context(), &umad.Packet{Addr: umad.Addr{LID: clientLID}, Data: report}))
 		wantEvents(t, sub, 1, "128")
 	})
 }
