@@ -137,6 +137,11 @@ func (e *endpoint) info() (umad.LocalPort, error) {
 	var p Port
 	f := &folder{path: e.dir}
 	p.readAddressing(f)
+	pkeys, pkeysErr := e.pkeys.values()
+	gids, gidsErr := e.gids.values()
+	if err := errors.Join(append(f.faults, pkeysErr, gidsErr)...); err != nil {
+		return umad.LocalPort{}, fmt.Errorf("read %v: %w", e, err)
+	}
 	info := umad.LocalPort{
 		Device:   e.Device,
 		Port:     e.Port.Port,
@@ -144,11 +149,8 @@ func (e *endpoint) info() (umad.LocalPort, error) {
 		State:    p.State,
 		LID:      p.LID,
 		LMC:      p.LMC,
-		PKeys:    e.pkeys.values(),
-		GIDs:     e.gids.values(),
-	}
-	if err := errors.Join(f.faults...); err != nil {
-		return umad.LocalPort{}, fmt.Errorf("read %v: %w", e, err)
+		PKeys:    pkeys,
+		GIDs:     gids,
 	}
 	if !info.LID.IsUnicast() {
 		info.LID = 0

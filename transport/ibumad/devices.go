@@ -24,21 +24,21 @@ type Device struct {
 	HardwareVersion string
 	Ports           []Port
 	// Warnings name the files that could not be read. Their fields are zero.
-	Warnings []string `json:",omitempty"`
+	Warnings []string
 }
 
 // Port is one port of a [Device]. Its P_Key and GID tables are in [Transport.Info].
 type Port struct {
 	Device         string
 	Port           mad.PortNum
-	GUID           mad.GUID      `json:"PortGUID"`
-	GID            mad.GID       // the first of its table
-	LinkLayer      string        // "InfiniBand" or "Ethernet"
-	State          mad.PortState `json:"PortState"`
-	PhysState      string        // "LinkUp", "Polling", "Disabled", ...
-	Gbps           float64       // of all lanes together
-	Width          string        // such as "4x"
-	Speed          string        // such as "EDR"
+	GUID           mad.GUID
+	GID            mad.GID // the first of its table
+	LinkLayer      string  // "InfiniBand" or "Ethernet"
+	State          mad.PortState
+	PhysState      string  // "LinkUp", "Polling", "Disabled", ...
+	Gbps           float64 // of all lanes together
+	Width          string  // such as "4x"
+	Speed          string  // such as "EDR"
 	LID            mad.LID
 	LMC            uint8
 	SMLID          mad.LID
@@ -47,9 +47,9 @@ type Port struct {
 	// Path is the port's umad device node, or empty if the kernel has none.
 	Path string
 	// Err says why the port cannot be opened, and is nil if it can.
-	Err error `json:"-"`
+	Err error
 	// Warnings name the files that could not be read. Their fields are zero.
-	Warnings []string `json:",omitempty"`
+	Warnings []string
 
 	dir        string // in sysfs
 	nodeGUID   mad.GUID

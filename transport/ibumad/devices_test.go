@@ -68,9 +68,11 @@ func TestInfo(t *testing.T) {
 		h.write(h.portDir("mlx5_0", 1), files{"sm_lid": "0x0", "lid": "0xffff"})
 		want.SM, want.LID = umad.Addr{}, 0
 	}
-	h.write(h.portDir("mlx5_0", 1), files{"sm_lid": "junk"})
-	if _, err := port.Info(t.Context()); err == nil || !strings.Contains(err.Error(), "sm_lid") {
-		t.Errorf("an unreadable sm_lid gave %v", err)
+	for _, name := range []string{"sm_lid", "pkeys/1", "gids/1"} {
+		h.write(h.portDir("mlx5_0", 1), files{name: "junk"})
+		if _, err := port.Info(t.Context()); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("an unreadable %s gave %v", name, err)
+		}
 	}
 }
 

@@ -302,3 +302,11 @@ func TestKernelIdleTransportLetsDeviceGo(t *testing.T) {
 		wantRemoved(t, "Recv", c.Recv(soon(t), new(umad.Packet)))
 	})
 }
+
+func TestKernelRenameEndsTransport(t *testing.T) {
+	port := device(t, "rxe1")
+	shell(t, "rdma dev set rxe1 name other")
+	defer shell(t, "rdma dev set other name rxe1")
+	_, err := port.Info(t.Context())
+	wantRemoved(t, "Info", err)
+}

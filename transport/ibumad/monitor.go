@@ -39,7 +39,8 @@ type eventChannel struct {
 
 func startMonitor(port *endpoint, hub *eventhub.Hub, cfg *Config) *monitor {
 	m := &monitor{port: port, hub: hub, landmarks: map[string]fs.FileInfo{}}
-	m.addLandmark(port.umad)
+	m.addLandmark(port.umad.sysDir)
+	m.addLandmark(port.dir)
 	if !cfg.SysfsEvents {
 		verbs, err := findVerbsNode(cfg, port.Device)
 		if err == nil {
@@ -50,7 +51,7 @@ func startMonitor(port *endpoint, hub *eventhub.Hub, cfg *Config) *monitor {
 		} else {
 			// Some drivers hold up a removal until the channel is closed, and
 			// say nothing on it. This directory goes before they wait.
-			m.addLandmark(verbs)
+			m.addLandmark(verbs.sysDir)
 			m.running.Go(m.readChannel)
 		}
 	}
@@ -58,14 +59,14 @@ func startMonitor(port *endpoint, hub *eventhub.Hub, cfg *Config) *monitor {
 	return m
 }
 
-func (m *monitor) addLandmark(n node) {
-	if info, err := os.Stat(n.sysDir); err == nil {
-		m.landmarks[n.sysDir] = info
+func (m *monitor) addLandmark(dir string) {
+	if info, err := os.Stat(dir); err == nil {
+		m.landmarks[dir] = info
 	}
 }
 
 func removedError(port *endpoint) error {
-	return fmt.Errorf("%s was removed: %w", port.Device, syscall.ENODEV)
+	return fmt.Errorf("%s was removed or renamed: %w", port.Device, syscall.ENODEV)
 }
 
 // checkPresent ends the Transport if its device is gone, even if another has

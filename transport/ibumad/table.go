@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -55,7 +56,12 @@ func newTable[T comparable](dir string, size int, parse func(string) (T, error),
 }
 
 func (t *table[T]) read(index int) (T, error) {
-	return readValue(filepath.Join(t.dir, strconv.Itoa(index)), t.parse)
+	v, err := readValue(filepath.Join(t.dir, strconv.Itoa(index)), t.parse)
+	// These are how some kernels show an empty slot.
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.ENODATA) || errors.Is(err, syscall.EAGAIN) {
+		err = nil
+	}
+	return v, err
 }
 
 // forget drops what was read, after an event said that the table changed.
@@ -131,9 +137,8 @@ func (t *table[T]) indexOf(want T) (int, error) {
 	return best.index, nil
 }
 
-// values reads the table, without its trailing empty slots. A slot that cannot
-// be read counts as empty, which is how older kernels report an empty one.
-func (t *table[T]) values() []T {
+// values reads the table, without its trailing empty slots.
+func (t *table[T]) values() ([]T, error) {
 	var values []T
 	var empty T
 	used := 0
@@ -142,9 +147,12 @@ func (t *table[T]) values() []T {
 		if errors.Is(err, fs.ErrNotExist) {
 			break
 		}
+		if err != nil {
+			return nil, err
+		}
 		if values = append(values, v); v != empty {
 			used = len(values)
 		}
 	}
-	return slices.Clone(values[:used])
+	return slices.Clone(values[:used]), nil
 }

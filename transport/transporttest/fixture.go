@@ -31,13 +31,13 @@ const (
 
 // fixture is one test's pair of ports.
 type fixture struct {
-	*testing.T
+	testing.TB
 	Pair
 	cfg *Config
 }
 
 func newFixture(t *testing.T, cfg *Config) *fixture {
-	f := &fixture{T: t, Pair: cfg.Open(t), cfg: cfg}
+	f := &fixture{TB: t, Pair: cfg.Open(t), cfg: cfg}
 	if f.Client == nil || f.Server == nil {
 		t.Fatal("Config.Open returned a Pair that lacks a Transport")
 	}
