@@ -1,6 +1,8 @@
 package capture_test
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,9 +12,50 @@ import (
 	"github.com/google/gopacket"
 
 	"github.com/ibwire/ibwire/capture"
+	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
+	"github.com/ibwire/ibwire/transport/sim"
 )
+
+// Record a query, and read the recording back.
+func ExampleRecorder() {
+	ctx := context.Background()
+	topology, err := fabric.FatTree(4, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	subnet, err := sim.New(topology, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer subnet.Close()
+	port, err := subnet.Open(0, nil) // or ibumad.Open
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	var file bytes.Buffer
+	recorder, err := capture.NewRecorder(ctx, port, &file, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	client, err := sa.NewClient(ctx, recorder, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = sa.GetTable[sa.LinkRecord](ctx, client, nil)
+	if err := errors.Join(err, client.Close(), recorder.Close()); err != nil {
+		log.Fatal(err)
+	}
+
+	m, err := capture.NewReader(&file, nil).Next()
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(m.Header.Method, m.Schema().Name, "from LID", m.Source.LID)
+	// Output: GetTable LinkRecord from LID 1
+}
 
 func ExampleReader() {
 	file, err := os.Open("testdata/recorded.pcap")

@@ -14,6 +14,7 @@ type hexSource struct {
 	r     *bufio.Reader
 	limit int // bytes in one message
 	line  int
+	found bool // any message
 }
 
 // hexSeparators may stand between bytes, as may any white space.
@@ -24,8 +25,13 @@ func (s *hexSource) next() ([]byte, error) {
 	for {
 		s.line++
 		message, err := s.readLine()
-		if len(message) > 0 && errors.Is(err, io.EOF) {
+		s.found = s.found || len(message) > 0
+		switch {
+		case !errors.Is(err, io.EOF):
+		case len(message) > 0:
 			err = nil
+		case !s.found: // as a failed export leaves it
+			err = errors.New("the input is empty, or holds only comments")
 		}
 		if len(message) > 0 || err != nil {
 			return message, err

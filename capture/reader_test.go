@@ -115,6 +115,10 @@ func TestHexText(t *testing.T) {
 			t.Errorf("%s: %d messages came before the error", want, len(all))
 		}
 	}
+	for _, text := range []string{"", "# nothing\n\n"} {
+		_, err := readAll(strings.NewReader(text), nil)
+		wantError(t, err, nil, "empty")
+	}
 	_, err := readAll(bytes.NewReader(hexText(response)), &capture.ReaderConfig{MaxMessage: 1000})
 	wantError(t, err, nil, "limit of 1000")
 }

@@ -33,7 +33,8 @@ type RecorderConfig struct {
 // transfer that the transport segments or reassembles is recorded as segments
 // rebuilt from the whole message.
 //
-// A failed write stops the recording but never the traffic; Close reports it.
+// A slow writer slows the traffic. A failed write stops only the recording, and
+// Close reports it.
 type Recorder struct {
 	transport umad.Transport
 	keepKeys  bool

@@ -264,7 +264,7 @@ func TestDecode(t *testing.T) {
 	decode("--json", nodes.Response[:56]).exits(0).prints(`"Records":[]`)
 	decode("--json", nodes.Response[:300]).exits(3).keys(0, header+"AttributeName ClassHeader Records Error").says("1 of 1 message")
 	decode("", nodes.Request, nodes.Request[:8]).exits(3).prints("#1 ").says("line 2", "stopped after 1 message")
-	decode("").exits(0).says("no MAD")
+	decode("").exits(1).says("empty")
 
 	unknown := append([]byte{1, 0x0e, 1, 0x81, 0, 0x0c, 23: 0, 0xab}, make([]byte, 231)...)
 	decode("--json", unknown).exits(0).keys(0, header+"StatusText Data")
@@ -294,6 +294,8 @@ func TestRecordThenDecode(t *testing.T) {
 			decoded.prints(strings.TrimSpace(record))
 		}
 	}
+	ibwire(t, small+"ports --pcap", pcap).exits(0)
+	ibwire(t, "decode", pcap).exits(0).lines(0).says("no MAD")
 	ibwire(t, small+"smp NI 0,1,3 --pcap", pcap).exits(0)
 	ibwire(t, "decode", pcap).exits(0).prints("route 0,1,3  SubnDirected GetResp NodeInfo", "NodeType:        Switch")
 }

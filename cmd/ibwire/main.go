@@ -72,7 +72,7 @@ func main() {
 func run(ctx context.Context, p process) int {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	a := &app{process: p, out: newOutput(p.stdout, cancel), diag: newDiagnostics(p.stderr)}
+	a := &app{process: p, out: newOutput(ctx, p.stdout, cancel), diag: newDiagnostics(p.stderr)}
 	return a.execute(ctx)
 }
 

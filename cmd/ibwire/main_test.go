@@ -275,6 +275,22 @@ func (stalled) Read([]byte) (int, error) {
 	return 0, io.EOF
 }
 
+type slowTerminal struct{ written int }
+
+func (s *slowTerminal) Write(b []byte) (int, error) {
+	time.Sleep(700 * time.Millisecond)
+	s.written += len(b)
+	return len(b), nil
+}
+
+func TestInterruptCutsALongResult(t *testing.T) {
+	var screen slowTerminal
+	setup{interrupt: time.Second, stdout: &screen}.run(t, "--sim fattree:8 sa PR --json").exits(1).says("interrupted")
+	if screen.written != 2*outputBuffer {
+		t.Errorf("%d bytes were printed", screen.written)
+	}
+}
+
 func TestInterrupt(t *testing.T) {
 	s := setup{interrupt: time.Second}
 	for _, line := range []string{"sa NR", "discover", "check", "trace 1 8", "perf leaf0", "smp NI 3", "ping 3"} {

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -22,8 +23,24 @@ type output struct {
 	err    error
 }
 
-func newOutput(w io.Writer, cancel func()) *output {
-	return &output{w: bufio.NewWriterSize(w, 32<<10), cancel: cancel}
+const outputBuffer = 32 << 10
+
+func newOutput(ctx context.Context, w io.Writer, cancel func()) *output {
+	return &output{w: bufio.NewWriterSize(interruptible{ctx, w}, outputBuffer), cancel: cancel}
+}
+
+// An interruptible writer lets Ctrl-C cut a long result short, while a
+// command's last words, such as the summary of ping, still get out.
+type interruptible struct {
+	ctx context.Context
+	w   io.Writer
+}
+
+func (i interruptible) Write(b []byte) (int, error) {
+	if len(b) >= outputBuffer && i.ctx.Err() != nil {
+		return 0, errInterrupted
+	}
+	return i.w.Write(b)
 }
 
 func (o *output) check(err error) {
