@@ -130,7 +130,7 @@ func (c *Client) getTable(ctx context.Context, req request) (table, error) {
 	if err != nil {
 		return table{}, err
 	}
-	t, err := newTable(resp, req.answer.MinSize)
+	t, err := newTable(resp, req.answer)
 	if err != nil {
 		return table{}, req.fail(resp, err)
 	}

@@ -148,6 +148,38 @@ func TestServerStatuses(t *testing.T) {
 	})
 }
 
+// A fanRecord is defined as a user would: by hand, with no MinSize and no New.
+type fanRecord struct{ slot, speed uint8 }
+
+var fanSchema = mad.Schema{Name: "FanRecord", Class: mad.ClassSA, ID: 0xff01, Size: 10, Fields: []mad.Field{
+	{Name: "Slot", Width: 8, Mask: 1}, {Name: "Speed", Offset: 72, Width: 8, Mask: 2},
+}}
+
+func (*fanRecord) Schema() *mad.Schema { return &fanSchema }
+
+func (r *fanRecord) AppendBinary(b []byte) ([]byte, error) {
+	return append(b, r.slot, 0, 0, 0, 0, 0, 0, 0, 0, r.speed), nil
+}
+
+func (r *fanRecord) UnmarshalBinary(b []byte) error {
+	r.slot, r.speed = b[0], b[9]
+	return nil
+}
+
+func TestRecordFromOutsideTheModule(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, n *subnet) {
+		n.serve(smLID, serving([]fanRecord{{1, 5}, {2, 6}, {3, 5}}))
+		c := n.client(nil)
+		got, err := sa.GetTable(t.Context(), c, sa.Masked[fanRecord]{Record: fanRecord{speed: 5}, Mask: 2})
+		if err != nil || !slices.Equal(got, []fanRecord{{1, 5}, {3, 5}}) {
+			t.Error(got, err)
+		}
+		wantError(t, errorOf(c.GetAttributes(t.Context(), &fanSchema, sa.Masked[[]byte]{})), nil, "no New")
+	})
+	c := scripted(t, nil, func(req []byte) []byte { return reply(req, 0, true, 1, make([]byte, 16)) })
+	wantError(t, errorOf(sa.GetTable[fanRecord](t.Context(), c, nil)), mad.ErrMalformed, "at least 10")
+}
+
 func TestBadHandlers(t *testing.T) {
 	for want, handlers := range map[string][]sa.Handler{
 		"Get of NodeRecord already":  {serving(makeNodes(1)), serving(makeNodes(1))},

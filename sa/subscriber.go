@@ -103,12 +103,27 @@ func (s *subscriber) addInTurn(ctx context.Context, sub *Subscription) error {
 	s.mu.Lock()
 	s.subs = append(slices.Clip(s.subs), sub)
 	s.mu.Unlock()
-	err := s.register(ctx, false)
+	err := s.checkTrust(sub)
+	if err == nil {
+		err = s.register(ctx, false)
+	}
 	if err != nil {
 		s.drop(err, func(other *Subscription) bool { return other == sub })
 	}
 	_ = s.prune() // a leftover costs only Reports that nobody reads
 	return err
+}
+
+// checkTrust refuses a security trap that the SA will not be asked about, since
+// a subscription to all traps stands in for it. The SA would just leave it out.
+func (s *subscriber) checkTrust(sub *Subscription) error {
+	wanted := s.wanted()
+	for _, t := range sub.topics {
+		if t.needsTrust() && s.client.config.SMKey == 0 && !slices.Contains(wanted, t) {
+			return t.explain(ErrInvalidRequest, false)
+		}
+	}
+	return nil
 }
 
 func (s *subscriber) remove(sub *Subscription) error {
@@ -226,7 +241,7 @@ func (t topic) explain(err error, trusted bool) error {
 	switch {
 	case t.trap == mad.AnyTrap:
 		return err
-	case t.trap >= 256 && t.trap <= 259 && !trusted && isRefusal(err):
+	case t.needsTrust() && !trusted && isRefusal(err):
 		return fmt.Errorf("trap %d needs the SM_Key: %w", uint16(t.trap), err)
 	}
 	return fmt.Errorf("trap %d: %w", uint16(t.trap), err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -226,6 +227,8 @@ func (in Interest) topics() []topic {
 func (t topic) covers(n *mad.Notice) bool {
 	return t.vendor != n.IsGeneric && (t.trap == mad.AnyTrap || t.trap == n.TrapNumber)
 }
+
+func (t topic) needsTrust() bool { return t.trap >= smp.TrapBadMKey && t.trap <= smp.TrapSwitchBadPKey }
 
 // informInfo asks for t from any issuer. OpenSM unsubscribes only if every
 // field, the QPN too, is as it stored it.

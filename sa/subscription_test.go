@@ -226,6 +226,10 @@ func TestSubscriptions(t *testing.T) {
 		_, err := c.Subscribe(t.Context(), sa.Interest{Traps: []mad.Trap{64, 256}})
 		wantError(t, err, sa.ErrInvalidRequest, "trap 256 needs the SM_Key")
 		s.wantHeld(t)
+		all := subscribe(t, c)
+		_, err = c.Subscribe(t.Context(), sa.Interest{Traps: []mad.Trap{256}})
+		wantError(t, err, sa.ErrInvalidRequest, "trap 256 needs the SM_Key")
+		check(t, all.Close())
 		subscribe(t, n.client(&sa.Config{SMKey: testKey}), 256)
 	})
 	inBubble(t, "nor does a lost answer", func(t *testing.T, n *subnet) {

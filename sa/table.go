@@ -1,6 +1,7 @@
 package sa
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -21,8 +22,9 @@ type table struct {
 	stride int
 }
 
-// newTable checks that resp is a whole table of records of at least minSize bytes.
-func newTable(resp *umad.Message, minSize int) (table, error) {
+// newTable checks that resp is a whole table of records of s.
+func newTable(resp *umad.Message, s *mad.Schema) (table, error) {
+	minSize := cmp.Or(s.MinSize, s.Size)
 	var h mad.SAHeader
 	if err := h.UnmarshalBinary(resp.ClassHeader); err != nil {
 		return table{}, err
@@ -99,6 +101,9 @@ func collect[R any, P mad.Ptr[R]](t table, err error) ([]R, error) {
 }
 
 func (t table) attributes(s *mad.Schema) ([]mad.Attribute, error) {
+	if s.New == nil {
+		return nil, fmt.Errorf("the Schema of %s has no New to make records with", s.Name)
+	}
 	records := make([]mad.Attribute, t.len())
 	for i, record := range t.all() {
 		records[i] = s.New()
@@ -113,7 +118,7 @@ func (t table) attributes(s *mad.Schema) ([]mad.Attribute, error) {
 // as one from a capture. A table that does not divide into records is an error
 // that wraps [mad.ErrMalformed].
 func DecodeTable(s *mad.Schema, resp *umad.Message) ([]mad.Attribute, error) {
-	t, err := newTable(resp, s.MinSize)
+	t, err := newTable(resp, s)
 	if err != nil {
 		return nil, err
 	}
