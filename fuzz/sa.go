@@ -1,0 +1,207 @@
+package fuzz
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/sa"
+	"github.com/ibwire/ibwire/umad"
+	"pgregory.net/rapid"
+)
+
+var saBinding = umad.Binding{Class: mad.ClassSA, Version: 2, Methods: []mad.Method{mad.MethodGet, mad.MethodGetTable}}
+
+// SAProperty returns a property that checks a subnet administrator against the records that it holds.
+//
+// start is called once for each test case, inside a synctest bubble. It starts the server on port,
+// passes what closes it to t.Cleanup, and returns the server's records as an untrusted client is to
+// see them. It may draw those with [Attributes]. The server need not be an [sa.Server]; if it is, give
+// it [CatchPanics]. The port has no Features.
+//
+// The property first sends NearlyValid [Requests] and [Streams] of Get and GetTable, to which any
+// answer will do. It then sends Valid [Queries], under one of the [Schedules] and again without faults
+// if that gets no answer. It fails unless
+//
+//   - GetTable returns exactly the records that match, in any order, by RMPP and with an
+//     AttributeOffset that divides the table;
+//   - Get returns the one that matches, or else [sa.ErrNoRecords] or [sa.ErrTooManyRecords]. Of
+//     several paths it may return any.
+//
+// Matching is as [sa.Masked.Matches] describes, but done by code of its own. An SA that makes up
+// records to suit the query, as for paths, or finds a port by any of its LIDs, does more than this
+// model and needs a property of its own.
+func SAProperty[R any, P mad.Ptr[R]](start func(t *rapid.T, port umad.Transport) []R) func(*rapid.T) {
+	schema := P(new(R)).Schema()
+	model := layoutOf(schema)
+	requests := rapid.SliceOfN(Requests(saBinding, NearlyValid, schema), 0, 2)
+	streams := rapid.SliceOfN(Streams(saBinding, NearlyValid), 0, 1)
+	schedules := Schedules(nil)
+	return func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			r := newRig(t)
+			records := start(t, r.open(r.server, umad.Features{}))
+			c := &saCheck{rig: r, layout: model, agent: r.newClient(saBinding, umad.Config{MaxTimeout: patience, Retries: 6})}
+			for i := range records {
+				c.records = append(c.records, mustEncode(P(&records[i]), i))
+			}
+			c.pester(requests.Draw(t, "flawed requests"), streams.Draw(t, "flawed transfers"))
+
+			queries := rapid.SliceOfN(Queries[R, P](Valid, records...), 1, 8).Draw(t, "queries")
+			schedule := schedules.Draw(t, "faults")
+			stop, err := schedule.Start(r.fabric)
+			r.must(err)
+			defer stop()
+			faulty := !schedule.isZero()
+			for _, q := range queries {
+				m := q.Template()
+				raw := rawQuery{Record: mustEncode(P(&m.Record), 0), Mask: m.Mask, Modifier: m.Modifier}
+				for _, method := range []mad.Method{mad.MethodGetTable, mad.MethodGet} {
+					resp, err := c.ask(method, raw)
+					if _, isStatus := errors.AsType[mad.StatusError](err); err != nil && !isStatus && faulty {
+						stop()
+						faulty = false
+						resp, err = c.ask(method, raw)
+					}
+					if err := c.judge(method, raw, resp, err); err != nil {
+						t.Fatalf("%v of %v: %v", method, q, err)
+					}
+				}
+			}
+		})
+	}
+}
+
+type saCheck struct {
+	*rig
+	*layout
+	agent   *umad.Agent
+	records [][]byte
+}
+
+// pester sends what the server must merely survive.
+func (c *saCheck) pester(requests []Request, streams []Stream) {
+	conn, err := c.open(c.client, umad.Features{}).Bind(c.Context(), umad.Binding{Class: saBinding.Class, Version: saBinding.Version})
+	c.must(err)
+	defer conn.Close()
+	var packets [][]byte
+	for i, r := range requests {
+		r.Header.TID = mad.TID(1<<31 + i)
+		if r.RMPP {
+			packets = append(packets, segmentsOf(&r.Message)...)
+			continue
+		}
+		packet, err := r.AppendBinary(nil)
+		c.must(err)
+		packets = append(packets, packet)
+	}
+	for _, s := range streams {
+		packets = append(packets, s.Packets...)
+	}
+	for _, packet := range packets {
+		c.must(conn.Send(c.Context(), &umad.Packet{Addr: umad.Addr{LID: c.server.LID(), QP: 1}, Data: packet}))
+		time.Sleep(time.Microsecond) // the server takes each in turn, so that a failure repeats
+	}
+}
+
+func (c *saCheck) ask(method mad.Method, q rawQuery) (*umad.Message, error) {
+	header, _ := (&mad.SAHeader{ComponentMask: uint64(q.Mask)}).AppendBinary(nil)
+	m := &umad.Message{
+		Addr: umad.Addr{LID: c.server.LID()}, Header: mad.Header{Method: method, AttributeID: c.ID, Modifier: q.Modifier},
+		ClassHeader: header, Data: q.Record,
+	}
+	err := c.agent.Do(c.Context(), m, m)
+	if op, ok := errors.AsType[*umad.OpError](err); ok {
+		err = op.Err
+	}
+	return m, err
+}
+
+// judge compares the outcome of a request with the model's.
+func (c *saCheck) judge(method mad.Method, q rawQuery, resp *umad.Message, err error) error {
+	want := slices.DeleteFunc(slices.Clone(c.records), func(record []byte) bool { return !c.matches(q, record) })
+	if method == mad.MethodGetTable {
+		if err != nil {
+			return fmt.Errorf("%w, but %s", err, matching(want))
+		}
+		got, err := splitTable(resp, c.Size)
+		if err != nil {
+			return err
+		}
+		return c.compare(got, want)
+	}
+	switch {
+	case len(want) == 0 && errors.Is(err, sa.ErrNoRecords), len(want) > 1 && errors.Is(err, sa.ErrTooManyRecords):
+		return nil
+	case err != nil:
+		return fmt.Errorf("%w, but %s", err, matching(want))
+	}
+	got := resp.Data[:min(len(resp.Data), c.Size)]
+	switch {
+	case len(want) <= 1:
+		return c.compare([][]byte{got}, want)
+	case c.layout.Name != "PathRecord":
+		return fmt.Errorf("got one record, but %s", matching(want))
+	case c.indexOf(want, got) < 0:
+		return c.compare([][]byte{got}, nil)
+	}
+	return nil
+}
+
+func matching(records [][]byte) string {
+	if len(records) == 1 {
+		return "1 record matches"
+	}
+	return fmt.Sprintf("%d records match", len(records))
+}
+
+func splitTable(resp *umad.Message, recordSize int) ([][]byte, error) {
+	var h mad.SAHeader
+	if err := h.UnmarshalBinary(resp.ClassHeader); err != nil {
+		return nil, err
+	}
+	switch step := 8 * int(h.AttributeOffset); {
+	case !resp.RMPP && (step != 0 || len(trimZeros(resp.Data)) > 0):
+		return nil, errors.New("the table came without RMPP")
+	case !resp.RMPP || len(resp.Data) == 0:
+		return nil, nil
+	case step < recordSize || len(resp.Data)%step != 0:
+		return nil, fmt.Errorf("AttributeOffset %d does not divide %d bytes into records of %d", h.AttributeOffset, len(resp.Data), recordSize)
+	default:
+		return slices.Collect(slices.Chunk(resp.Data, step)), nil
+	}
+}
+
+// indexOf ignores what follows a record's last field.
+func (l *layout) indexOf(records [][]byte, record []byte) int {
+	cut := func(b []byte) []byte { return trimZeros(b[:min(len(b), l.Size)]) }
+	return slices.IndexFunc(records, func(other []byte) bool { return slices.Equal(cut(other), cut(record)) })
+}
+
+// compare lists the records that only one side has.
+func (l *layout) compare(got, want [][]byte) error {
+	const mostListed = 4
+	var differences []string
+	missing := slices.Clone(want)
+	for _, record := range got {
+		if i := l.indexOf(missing, record); i >= 0 {
+			missing = slices.Delete(missing, i, i+1)
+		} else {
+			differences = append(differences, "unwanted: "+l.describe(record))
+		}
+	}
+	for _, record := range missing {
+		differences = append(differences, "missing: "+l.describe(record))
+	}
+	if differences == nil {
+		return nil
+	}
+	slices.Sort(differences) // the server's order may vary, and the text of a failure must not
+	if len(differences) > mostListed {
+		differences = append(differences[:mostListed], fmt.Sprintf("and %d more", len(differences)-mostListed))
+	}
+	return fmt.Errorf("got %d, and %s\n\t%s", len(got), matching(want), strings.Join(differences, "\n\t"))
+}
