@@ -27,7 +27,7 @@ type packet struct {
 }
 
 func parsePacket(b []byte) (p packet, err error) {
-	if err := p.Header.UnmarshalBinary(b); err != nil {
+	if err := p.UnmarshalBinary(b); err != nil {
 		return p, err
 	}
 	offset := p.Class.DataOffset()

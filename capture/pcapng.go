@@ -3,7 +3,6 @@ package capture
 import (
 	"errors"
 	"fmt"
-	"io"
 	"math/bits"
 	"time"
 )
@@ -105,14 +104,14 @@ func (s *ngSource) readBlock() (kind uint32, body []byte, err error) {
 	case size%4 != 0 || size < ngFraming+fixed || size > maxSkipped:
 		return 0, nil, fmt.Errorf("a pcapng block of type %d has the invalid length %d", kind, size)
 	}
-	skip := int64(8)
+	skip := 8
 	if fixed == 0 {
-		skip = int64(size) - 4
+		skip = int(size) - 4
 	}
-	if _, err := io.CopyN(io.Discard, s.r, skip); err != nil {
+	if _, err := s.r.Discard(skip); err != nil {
 		return 0, nil, unexpected(err)
 	}
-	rest, err := s.read(int(int64(size) - skip))
+	rest, err := s.read(int(size) - skip)
 	if err != nil {
 		return 0, nil, err
 	}

@@ -116,7 +116,7 @@ func (a *app) localPorts(ctx context.Context) (ports []portJSON, _ error) {
 				Device: d.Name, Port: p.Port, NodeGUID: d.NodeGUID, PortGUID: p.GUID, GID: p.GID, LinkLayer: p.LinkLayer, PortState: p.State,
 				LID: p.LID, LMC: p.LMC, SMLID: p.SMLID, SMSL: p.SMSL, Usable: p.Err == nil, Reason: errorText(p.Err),
 				sysfsJSON: &sysfsJSON{
-					PortPhysicalState: p.PhysState, Width: p.Width, Speed: p.Speed, Gbps: p.Gbps, CapabilityMask: p.CapabilityMask,
+					PortPhysicalState: p.PhysState, Width: known(p.Width), Speed: known(p.Speed), Gbps: p.Gbps, CapabilityMask: p.CapabilityMask,
 					NodeType: d.NodeType, NodeDescription: d.NodeDescription, SystemImageGUID: d.SystemImageGUID, Model: d.Model,
 					FirmwareVersion: d.FirmwareVersion, HardwareVersion: d.HardwareVersion, Path: p.Path,
 					Warnings: append(p.Warnings, d.Warnings...),
@@ -125,6 +125,14 @@ func (a *app) localPorts(ctx context.Context) (ports []portJSON, _ error) {
 		}
 	}
 	return ports, unlisted
+}
+
+// known is the text of v, or "" for the zero value, which means unknown.
+func known[T comparable](v T) string {
+	if v == *new(T) {
+		return ""
+	}
+	return fmt.Sprint(v)
 }
 
 func (a *app) attachedPort(ctx context.Context) ([]portJSON, error) {
