@@ -15,6 +15,7 @@ import (
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/sim"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -116,7 +117,18 @@ func TestDisabledPortRaisesItsTrap(t *testing.T) {
 
 func TestClientFollowsAFailover(t *testing.T) {
 	t.Parallel()
-	f := lab.Start(t, lab.FatTree(t, 4, 2))
+	t.Run("on ibsim", func(t *testing.T) {
+		f := lab.Start(t, lab.FatTree(t, 4, 2))
+		failOver(t, f, func() { f.Console("Unlink " + leaf3 + "[2]") })
+	})
+	t.Run("on our server", func(t *testing.T) {
+		f, simulated := serveFatTree(t, &sim.Config{NoSM: true})
+		failOver(t, f, func() { must(simulated.Port("host7", 0)).Unplug() })
+	})
+}
+
+// failOver kills the master of two OpenSMs under a subscriber.
+func failOver(t *testing.T, f *lab.Fabric, unplugHost7 func()) {
 	config := filepath.Join(t.TempDir(), "opensm.conf")
 	if err := os.WriteFile(config, []byte("sminfo_polling_timeout 200\npolling_retry_number 5\n"), 0o600); err != nil {
 		t.Fatal(err)
@@ -146,6 +158,6 @@ func TestClientFollowsAFailover(t *testing.T) {
 	if printed := f.Run("host5", "sminfo"); !strings.Contains(printed, fmt.Sprintf("sm lid %v ", successor.LID)) {
 		t.Errorf("sminfo printed %q", printed)
 	}
-	f.Console("Unlink " + leaf3 + "[2]")
+	unplugHost7()
 	awaitEvent(t, sub, "trap 65 from the new SM", leftService(host.GIDs[0]))
 }

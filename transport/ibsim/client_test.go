@@ -213,6 +213,22 @@ func TestLostTryComesBackToItsConn(t *testing.T) {
 	}
 }
 
+func TestLostAnswerIsALostTry(t *testing.T) {
+	s := startFakeSim(t)
+	c, e := must(s.open(t).Bind(t.Context(), saClient)), recorded(t, "sa-get-noderecord")
+	ask(t, c, e.Request)
+	ours := answering(readDatagram(t, s.slot(0)).mad, e.Response)
+	ours[8], ours[9] = 0, 0 // the slot
+	theirs := slices.Clone(ours)
+	theirs[9], theirs[15] = 5, ^ours[15] // what we answered to another client
+	for _, answer := range [][]byte{theirs, ours} {
+		must(s.slot(0).Write(datagram{dlid: 14, slid: 1, dqp: 1, sqp: 1, status: 110, mad: answer}.bytes()))
+	}
+	if p := recv(t, c); !errors.Is(p.Err, umad.ErrTimeout) || p.Addr != smAddr || !bytes.Equal(p.Data, answering(ours, e.Request)[:24]) {
+		t.Errorf("got %+v, want the request's header and ErrTimeout", p)
+	}
+}
+
 func TestSendRefusesWhatCannotCross(t *testing.T) {
 	c := must(startFakeSim(t).open(t).Bind(t.Context(), saClient))
 	request := recorded(t, "sa-get-noderecord").Request
@@ -301,6 +317,7 @@ func TestServingTakesASecondSlot(t *testing.T) {
 }
 
 func TestEventsFollowThePortAndTheSimulator(t *testing.T) {
+	t.Parallel()
 	s := startFakeSim(t)
 	tr := s.open(t)
 	c, events := must(tr.Bind(t.Context(), saClient)), tr.Events(limited(t))
@@ -330,9 +347,9 @@ func TestEventsFollowThePortAndTheSimulator(t *testing.T) {
 
 func TestRoundTripDoesNotAllocate(t *testing.T) {
 	s := startFakeSim(t)
-	ctx, sim := limited(t), (*net.UnixConn)(nil)
+	ctx := limited(t)
 	c := must(s.open(t).Bind(ctx, saClient))
-	sim = s.slot(0)
+	sim := s.slot(0)
 	out := umad.Packet{Addr: smAddr, Data: recorded(t, "sa-get-noderecord").Request, Timeout: time.Second}
 	in, b := umad.Packet{}, make([]byte, 288)
 	if allocs := testing.AllocsPerRun(1000, func() {

@@ -16,6 +16,7 @@ import (
 
 // internal/interop runs the suite on the real ibsim.
 func TestConformanceThroughTheServer(t *testing.T) {
+	t.Parallel()
 	for _, features := range []umad.Features{{}, {Retry: true, RMPP: true}} {
 		t.Run(fmt.Sprintf("%+v", features), func(t *testing.T) {
 			t.Parallel()

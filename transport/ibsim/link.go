@@ -86,7 +86,7 @@ type link struct {
 func newLink(conn *net.UnixConn, extended bool) *link {
 	l := &link{conn: conn, extended: extended, writing: make(chan struct{}, 1)}
 	l.raw, _ = conn.SyscallConn() // fails only for a nil conn
-	l.tryWrite = func(fd uintptr) { l.writeErr = writeNow(fd, l.out[:]) }
+	l.tryWrite = func(fd uintptr) { l.writeErr = writeNow(fd, &l.out) }
 	return l
 }
 
@@ -134,18 +134,13 @@ func (l *link) writeSlowly(ctx, life context.Context) error {
 // socket fails or is closed.
 func (l *link) read(log *slog.Logger, handle func(*message)) error {
 	dec := decoder{extended: l.extended}
-	in := make([]byte, datagramSize+1) // one more, to see that a datagram is too long
-	for {
-		n, err := l.conn.Read(in)
-		if err != nil {
-			return bare(err)
-		}
-		if whole, err := dec.decode(in[:n]); err != nil {
+	return bare(readDatagrams(l.raw, func(d []byte) {
+		if whole, err := dec.decode(d); err != nil {
 			log.Warn("ibsim: dropped a datagram", "error", err)
 		} else if whole {
 			handle(&dec.message)
 		}
-	}
+	}))
 }
 
 func orDiscard(log *slog.Logger) *slog.Logger { return cmp.Or(log, slog.New(slog.DiscardHandler)) }

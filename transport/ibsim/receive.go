@@ -41,8 +41,14 @@ func (t *Transport) route(m *message) {
 	owner := connID(binary.BigEndian.Uint16(m.data[tidOwnerOffset:]))
 	switch {
 	case m.status != statusOK:
-		if c := t.conn(owner); c != nil && !h.IsResponse() {
+		switch c := t.conn(owner); {
+		case c == nil || c.binding.Class != h.Class:
+		case !h.IsResponse():
 			c.deliver(m.destination(), m.data[:mad.HeaderSize], m.failure())
+		case uint32(binary.BigEndian.Uint16(m.data[tidOffset:])) == t.main.slot:
+			// ibsim lost its own answer on the way back. With another slot
+			// in the TID, this would be an answer of ours that was lost.
+			c.deliver(m.source(), requestHeader(m.data), m.failure())
 		}
 	case h.IsResponse():
 		c := t.conn(owner)

@@ -302,6 +302,7 @@ func TestWhatACClientServes(t *testing.T) {
 }
 
 func TestSlots(t *testing.T) {
+	t.Parallel()
 	const limit = 30
 	s := startServer(t, umad.Features{}, ibsim.ServerConfig{MaxClients: limit})
 	var clients []*cClient
