@@ -17,7 +17,7 @@ func TestKernelCommandPorts(t *testing.T) {
 		prints(`"Device":"rxe1"`, `"GID":"`+rxe1+`"`, `"LinkLayer":"Ethernet"`, `"PortState":"Active"`, `"Usable":true`)
 	t.Log("\n" + runProgram(t, "ports").exits(0).lines(3).stdout)
 	runProgram(t, "ports -C rxe9").exits(1).says("rxe9")
-	runProgram(t, "sa NR").exits(1).says("RoCE", "--sim")
+	runProgram(t, "sa NR").exits(1).says("only when named", "--sim")
 	runProgram(t, "-C rxe0 sa NR").exits(1).says("subnet manager")
 	runProgram(t, "-C rxe0 discover").exits(1).says("QP0")
 	runProgram(t, "-C rxe0 ping 7 -c 1").exits(1).says("GID")
