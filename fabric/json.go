@@ -180,7 +180,7 @@ func (n *Node) numLinks() (links int) {
 	return links
 }
 
-// jsonReader reads what WriteJSON writes, also after a tool has indented it.
+// jsonReader reads what WriteJSON writes, also after a tool has indented it or made it an indented array.
 type jsonReader struct {
 	*draft
 	pending  []byte // an object that spans lines
@@ -211,10 +211,7 @@ func (r *jsonReader) read(l line) error {
 	if r.depth > 0 {
 		return nil
 	}
-	if err := r.record(r.pending); err != nil {
-		return &ParseError{r.start, err}
-	}
-	return nil
+	return onLine(r.start, r.record(bytes.TrimSuffix(r.pending, []byte(","))))
 }
 
 func (r *jsonReader) record(b []byte) error {

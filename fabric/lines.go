@@ -38,6 +38,14 @@ func errorAt(line int, format string, args ...any) error {
 	return &ParseError{Line: line, Err: fmt.Errorf(format, args...)}
 }
 
+// onLine gives an error a line number, unless it has one.
+func onLine(line int, err error) error {
+	if _, placed := errors.AsType[*ParseError](err); placed || err == nil {
+		return err
+	}
+	return &ParseError{Line: line, Err: err}
+}
+
 // A line is one line of a file, without the blanks around it.
 type line struct {
 	text   string
@@ -75,10 +83,7 @@ func eachLine(r io.Reader, f func(line) error) error {
 			continue
 		}
 		if err := f(l); err != nil {
-			if _, placed := errors.AsType[*ParseError](err); placed {
-				return err
-			}
-			return &ParseError{Line: l.number, Err: err}
+			return onLine(l.number, err)
 		}
 	}
 	if errors.Is(s.Err(), bufio.ErrTooLong) {

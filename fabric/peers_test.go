@@ -19,7 +19,7 @@ import (
 	"github.com/ibwire/ibwire/transport/ibsim"
 )
 
-func attach(t *testing.T, f *lab.Fabric, node string, cfg *fabric.Config) *fabric.Client {
+func attach(t testing.TB, f *lab.Fabric, node string, cfg *fabric.Config) *fabric.Client {
 	transport := must(ibsim.Open(t.Context(), &ibsim.Config{Socket: f.Socket, Node: node}))
 	t.Cleanup(func() { transport.Close() })
 	return newClient(t, transport, cfg)
@@ -157,5 +157,13 @@ func TestTraceAgreesWithIbtracert(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func BenchmarkDiscoverOverIbsim(b *testing.B) {
+	c := attach(b, lab.Start(b, lab.FatTree(b, 20, 3)), "host1", nil)
+	b.ReportAllocs()
+	for b.Loop() {
+		discover(b, c)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -31,7 +33,7 @@ type reportRow struct {
 	text string // the description, or "own' - 'peer's"
 }
 
-const reportSeparator = "' - '"
+var reportSeparator = regexp.MustCompile(`^'[\s\p{Zs}]*-[\s\p{Zs}]*'`)
 
 var reportTypes = map[string]smp.NodeType{"SW": smp.Switch, "CA": smp.CA, "RT": smp.Router}
 
@@ -76,15 +78,27 @@ func (r *reportReader) read(l line) (err error) {
 // ownDescription splits a row's text. A description may hold the separator, but only one split is the
 // mirror image of the peer's row.
 func ownDescription(text, peerText string) (string, bool) {
-	if len(text) > 2*maxText+len(reportSeparator) {
-		return "", false
-	}
-	for i := range len(text) {
-		if other, ok := strings.CutPrefix(text[i:], reportSeparator); ok && other+reportSeparator+text[:i] == peerText {
-			return text[:i], true
+	for own, other := range splits(text) {
+		rest, starts := strings.CutPrefix(peerText, other)
+		rest, ends := strings.CutSuffix(rest, own)
+		if starts && ends && rest != "" && reportSeparator.FindString(rest) == rest {
+			return own, true
 		}
 	}
 	return "", false
+}
+
+func splits(text string) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for i := range min(len(text), maxText+1) {
+			if text[i] != '\'' {
+				continue
+			}
+			if separator := reportSeparator.FindString(text[i:]); separator != "" && !yield(text[:i], text[i+len(separator):]) {
+				return
+			}
+		}
+	}
 }
 
 func (p reportPort) String() string { return fmt.Sprintf("%v port %d", p.guid, p.port) }

@@ -145,12 +145,15 @@ func TestReadFilesAsSaved(t *testing.T) {
 		return func(s string) string { return strings.ReplaceAll(s, old, with) }
 	}
 	savings := map[string]func(string) string{
-		"CRLF":            replace("\n", "\r\n"),
-		"CR":              replace("\n", "\r"),
-		"CRCRLF":          replace("\n", "\r\r\n"),
-		"tabs to spaces":  replace("\t", "    "),
-		"tabs dropped":    replace("\t", ""),
-		"tabs to NBSP":    replace("\t", "\u00a0"),
+		"CRLF":           replace("\n", "\r\n"),
+		"CR":             replace("\n", "\r"),
+		"CRCRLF":         replace("\n", "\r\r\n"),
+		"tabs to spaces": replace("\t", "    "),
+		"tabs dropped":   replace("\t", ""),
+		"tabs to NBSP":   replace("\t", "\u00a0"),
+		"spaces to NBSP": func(s string) string {
+			return strings.NewReplacer("' - 'it", "'\u00a0-\u00a0'it", "  ", "\u00a0 ").Replace(s)
+		},
 		"indented":        replace("\n", " \t\n  "),
 		"double spaced":   replace("\n", "\n \n"),
 		"no blank lines":  replace("\n\n", "\n"),

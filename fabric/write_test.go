@@ -88,6 +88,7 @@ func TestIndentedJSON(t *testing.T) {
 		}
 	}
 	same(t, hostileStar(), read(t, indented.String()))
+	same(t, hostileStar(), read(t, "[\n"+strings.ReplaceAll(indented.String(), "}\n{", "},\n{")+"]\n"))
 }
 
 func wantPrintable(t testing.TB, s string) {
@@ -184,6 +185,16 @@ func TestWritersReportErrors(t *testing.T) {
 		}
 		if write(bad, io.Discard) == nil {
 			t.Error("a cable to no node was written")
+		}
+	}
+}
+
+func BenchmarkWriteText(b *testing.B) {
+	topo := must(fabric.FatTree(20, &fabric.FatTreeConfig{Levels: 3}))
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := topo.WriteText(io.Discard); err != nil {
+			b.Fatal(err)
 		}
 	}
 }
