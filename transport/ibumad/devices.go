@@ -35,10 +35,10 @@ type Port struct {
 	GID            mad.GID // the first of its table
 	LinkLayer      string  // "InfiniBand" or "Ethernet"
 	State          mad.PortState
-	PhysState      string  // "LinkUp", "Polling", "Disabled", ...
-	Gbps           float64 // of all lanes together
-	Width          string  // such as "4x"
-	Speed          string  // such as "EDR"
+	PhysState      string    // "LinkUp", "Polling", "Disabled", ...
+	Gbps           float64   // of all lanes together
+	Width          mad.Width // 0 if unknown
+	Speed          mad.Speed // 0 if unknown
 	LID            mad.LID
 	LMC            uint8
 	SMLID          mad.LID

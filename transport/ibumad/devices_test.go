@@ -41,7 +41,7 @@ func TestDevices(t *testing.T) {
 		Model: "MT4119", FirmwareVersion: "16.35.1012", HardwareVersion: "0x0",
 		Ports: []Port{{
 			Device: "mlx5_0", Port: 1, GUID: 0x0002c90300a10001, GID: testGID0, LinkLayer: "InfiniBand",
-			State: mad.PortActive, PhysState: "LinkUp", Gbps: 100, Width: "4x", Speed: "EDR",
+			State: mad.PortActive, PhysState: "LinkUp", Gbps: 100, Width: mad.Width4x, Speed: mad.SpeedEDR,
 			LID: 28, LMC: 2, SMLID: 3, SMSL: 1, CapabilityMask: 0x2651e848, Path: filepath.Join(h.cfg.DevDir, "umad0"),
 		}},
 	}}

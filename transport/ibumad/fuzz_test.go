@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -96,8 +97,8 @@ func FuzzSysfsValue(f *testing.F) {
 
 func TestParseRate(t *testing.T) {
 	for text, want := range map[string]linkRate{
-		"2.5 Gb/sec (1X)": {2.5, "1x", "SDR"}, "10 Gb/sec (1X FDR10)": {10, "1x", "FDR10"}, "300 Gb/sec (12X EDR)": {300, "12x", "EDR"},
-		"0 GB/sec": {}, "-1 Gb/sec": {},
+		"2.5 Gb/sec (1X)": {2.5, mad.Width1x, mad.SpeedSDR}, "10 Gb/sec (1X FDR10)": {10, mad.Width1x, mad.SpeedFDR10}, "300 Gb/sec (12X EDR)": {300, mad.Width12x, mad.SpeedEDR},
+		"1600 Gb/sec (4X NEW)": {1600, mad.Width4x, 0}, "0 GB/sec": {}, "-1 Gb/sec": {},
 	} {
 		if got, err := parseRate(text); got != want || (err != nil) != (want == linkRate{}) {
 			t.Errorf("%q: %v, %v", text, got, err)

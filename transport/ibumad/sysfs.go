@@ -106,8 +106,9 @@ func parseLinkLayer(s string) (string, error) {
 }
 
 type linkRate struct {
-	gbps         float64
-	width, speed string
+	gbps  float64
+	width mad.Width
+	speed mad.Speed
 }
 
 // parseRate takes "100 Gb/sec (4X EDR)". Old kernels name no speed for SDR.
@@ -118,10 +119,12 @@ func parseRate(s string) (linkRate, error) {
 		return linkRate{}, fmt.Errorf("%q is not a rate in Gb/sec", s)
 	}
 	width, speed, _ := strings.Cut(strings.Trim(rest, " ()"), " ")
-	if width != "" {
-		speed = cmp.Or(speed, "SDR")
+	rate := linkRate{gbps: gbps}
+	// A width or speed that is newer than this package stays zero.
+	if width != "" && rate.width.UnmarshalText([]byte(strings.ToLower(width))) == nil {
+		_ = rate.speed.UnmarshalText([]byte(cmp.Or(speed, "SDR")))
 	}
-	return linkRate{gbps, strings.ToLower(width), speed}, nil
+	return rate, nil
 }
 
 // listNames returns a directory's entries with mlx5_2 before mlx5_10.
