@@ -111,7 +111,7 @@ func (f *Fabric) forwardingEntry(sw *switchState, dlid mad.LID) mad.PortNum {
 		return smp.NoPort
 	}
 	last := f.sm.lids.owner(dlid)
-	if last == nil || !last.managed {
+	if last == nil {
 		return smp.NoPort
 	}
 	if last.node.sw == nil {

@@ -158,19 +158,18 @@ func (m *manager) sweep() {
 }
 
 // explore returns the end ports that links connect to the SM's, that one first, and notes the links.
+// What is out of reach keeps the links it had, and so its routes, as real switches keep their tables.
 func (m *manager) explore() []*port {
-	for _, n := range m.fabric.nodes {
-		for i := range n.ports {
-			n.ports[i].swept = nil
-		}
-	}
 	m.port.reached = m.sweeps
 	reached := []*port{m.port}
 	for i := 0; i < len(reached); i++ {
 		exits := reached[i].physicalPorts()
 		for j := range exits {
 			p := &exits[j]
-			if p.state == mad.PortDown {
+			if old := p.swept; old != nil && old.swept == p && (old != p.peer || p.state == mad.PortDown) {
+				old.swept = nil
+			}
+			if p.swept = nil; p.state == mad.PortDown {
 				continue
 			}
 			p.swept = p.peer
@@ -227,9 +226,6 @@ func (m *manager) activate(end *port) {
 // remove drops a port that the SM has lost, and what the SA held for it. Its services run out by lease.
 func (m *manager) remove(p *port) {
 	p.managed = false
-	if sw := p.node.sw; sw != nil {
-		sw.routed = false
-	}
 	m.dropSubscriptions(func(s *subscription) bool { return s.port == p })
 	m.leaveAllGroups(p)
 	m.announce(smp.TrapGIDOutOfService, p.gid())
