@@ -1,0 +1,146 @@
+//go:build peers
+
+package oracle
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// evaluate returns the value of each C expression.
+func evaluate(t *testing.T, expressions []string) map[string]uint64 {
+	lines := runC(t, "U("+strings.Join(expressions, ");\nU(")+");\n", nil)
+	out := map[string]uint64{}
+	for i, expression := range expressions {
+		out[expression], _ = strconv.ParseUint(lines[i], 16, 64)
+	}
+	return out
+}
+
+// constants returns those of ib_types.h that match pattern, as C expressions in host order.
+func constants(t *testing.T, pattern, convert string) []string {
+	var out []string
+	header := readFile(t, "/usr/include/infiniband/iba/ib_types.h")
+	for _, m := range regexp.MustCompile(`#define\s+(`+pattern+`)\s`).FindAllStringSubmatch(header, -1) {
+		out = append(out, convert+"("+m[1]+")")
+	}
+	if out == nil {
+		t.Fatalf("ib_types.h has no constant like %s", pattern)
+	}
+	return out
+}
+
+func TestMaskBitsAgreeWithOpenSM(t *testing.T) {
+	table := readTable(t, "masks.txt")
+	theirs := evaluate(t, constants(t, `IB_[A-Z]+_COMPMASK_\w+`, "cl_ntoh64"))
+	ours := map[string]uint64{} // the bits in use, by the constants' prefix
+	for _, s := range schemas() {
+		for f := range s.Leaves() {
+			rows, i := table[s.Name].readings(f.Name)
+			for _, row := range rows {
+				prefix := table[s.Name].argument
+				name := fmt.Sprintf("cl_ntoh64(IB_%s_COMPMASK_%s)", prefix, strings.ReplaceAll(row, "[i]", strconv.Itoa(i)))
+				if want, ok := theirs[name]; !ok || f.Mask != want {
+					t.Errorf("%s.%s has mask %#x, and %s is %#x", s.Name, f.Name, f.Mask, name, want)
+				}
+				ours[prefix] |= f.Mask
+			}
+		}
+	}
+	for name, bits := range theirs {
+		prefix, field, _ := strings.Cut(strings.TrimPrefix(name, "cl_ntoh64(IB_"), "_COMPMASK_")
+		if !regexp.MustCompile(`^RES(V|ERVED|\d)`).MatchString(field) && ours[prefix]&bits != bits {
+			t.Errorf("no field has %s", name)
+		}
+	}
+	t.Logf("%d constants", len(theirs))
+}
+
+func TestConstantsAgreeWithOpenSM(t *testing.T) {
+	want := map[string]uint64{
+		"IB_NODE_TYPE_CA": uint64(smp.CA), "IB_NODE_TYPE_SWITCH": uint64(smp.Switch), "IB_NODE_TYPE_ROUTER": uint64(smp.Router),
+		"IB_SMINFO_STATE_NOTACTIVE": uint64(smp.SMNotActive), "IB_SMINFO_STATE_DISCOVERING": uint64(smp.SMDiscovering),
+		"IB_SMINFO_STATE_STANDBY": uint64(smp.SMStandby), "IB_SMINFO_STATE_MASTER": uint64(smp.SMMaster),
+		"IB_PORT_PHYS_STATE_SLEEP": uint64(smp.PhysSleep), "IB_PORT_PHYS_STATE_POLLING": uint64(smp.PhysPolling),
+		"IB_PORT_PHYS_STATE_DISABLED": uint64(smp.PhysDisabled), "IB_PORT_PHYS_STATE_PORTCONFTRAIN": uint64(smp.PhysTraining),
+		"IB_PORT_PHYS_STATE_LINKUP": uint64(smp.PhysLinkUp), "IB_PORT_PHYS_STATE_LINKERRRECOVER": uint64(smp.PhysLinkErrorRecovery),
+		"IB_PORT_PHYS_STATE_PHYTEST": uint64(smp.PhysTest),
+		"IB_LINK_SPEED_ACTIVE_2_5":   uint64(smp.LinkSpeedSDR), "IB_LINK_SPEED_ACTIVE_5": uint64(smp.LinkSpeedDDR),
+		"IB_LINK_SPEED_ACTIVE_10": uint64(smp.LinkSpeedQDR), "IB_LINK_SPEED_SET_LSS": uint64(smp.LinkSpeedAll),
+		"IB_LINK_SPEED_EXT_ACTIVE_14": uint64(smp.LinkSpeedExtFDR), "IB_LINK_SPEED_EXT_ACTIVE_25": uint64(smp.LinkSpeedExtEDR),
+		"IB_LINK_SPEED_EXT_ACTIVE_50": uint64(smp.LinkSpeedExtHDR), "IB_LINK_SPEED_EXT_DISABLE": uint64(smp.LinkSpeedExtOff),
+		"IB_LINK_SPEED_EXT_SET_LSES": uint64(smp.LinkSpeedExtAll), "FDR10": uint64(smp.MlnxLinkSpeedFDR10),
+		"IB_NOTICE_TYPE_URGENT": uint64(mad.NoticeUrgent), "IB_NOTICE_TYPE_SECURITY": uint64(mad.NoticeSecurity),
+		"IB_NOTICE_TYPE_SUBN_MGMT": uint64(mad.NoticeSubnetMgmt), "IB_NOTICE_TYPE_INFO": uint64(mad.NoticeInfo),
+		"cl_ntoh32(IB_NOTICE_PRODUCER_TYPE_CLASS_MGR)":        uint64(mad.ProducerClassManager),
+		"cl_ntoh32(IB_PORT_CAP_IS_SM)":                        uint64(smp.CapSM),
+		"cl_ntoh32(IB_PORT_CAP_SM_DISAB)":                     uint64(smp.CapSMDisabled),
+		"cl_ntoh32(IB_PORT_CAP_HAS_EXT_SPEEDS)":               uint64(smp.CapExtendedSpeeds),
+		"cl_ntoh32(IB_PORT_CAP_HAS_CAP_MASK2)":                uint64(smp.CapCapabilityMask2),
+		"cl_ntoh32(IB_PORT_CAP_HAS_CLIENT_REREG)":             uint64(smp.CapClientReregistration),
+		"cl_ntoh32(IB_PORT_CAP_HAS_HIER_INFO)":                uint64(smp.CapHierarchyInfo),
+		"cl_ntoh16(IB_PORT_CAP2_IS_LINK_SPEED_HDR_SUPPORTED)": uint64(smp.Cap2SpeedHDR),
+		"cl_ntoh16(TRAP_144_MASK_NODE_DESCRIPTION_CHANGE)":    uint64(smp.ChangeNodeDescription),
+		"cl_ntoh16(TRAP_144_MASK_LINK_SPEED_ENABLE_CHANGE)":   uint64(smp.ChangeLinkSpeedEnabled),
+		"cl_ntoh16(TRAP_144_MASK_CAPABILITY_MASK2_CHANGE)":    uint64(smp.ChangeCapabilityMask2),
+		"cl_ntoh16(IB_PM_ALL_PORT_SELECT)":                    uint64(pma.CapAllPortSelect),
+		"cl_ntoh16(IB_PM_EXT_WIDTH_SUPPORTED)":                uint64(pma.CapExtendedWidth),
+		"cl_ntoh16(IB_PM_EXT_WIDTH_NOIETF_SUP)":               uint64(pma.CapExtendedWidthNoIETF),
+		"cl_ntoh16(IB_PM_PC_XMIT_WAIT_SUP)":                   uint64(pma.CapPortXmitWait),
+		"cl_ntoh16(IB_PM_IS_QP1_DROP_SUP)":                    uint64(pma.CapQP1Dropped),
+		"cl_ntoh32(IB_PM_IS_ADDL_PORT_CTRS_EXT_SUP)":          uint64(pma.Cap2AdditionalCounters),
+	}
+	for r := mad.Rate2_5; r <= mad.Rate600; r++ {
+		want["IB_PATH_RECORD_RATE_"+strings.ReplaceAll(fmt.Sprint(r.Gbps()), ".", "_")+"_GBS"] = uint64(r)
+	}
+	for m := mad.MTU256; m <= mad.MTU4096; m++ {
+		want[fmt.Sprint("IB_MTU_LEN_", m.Bytes())] = uint64(m)
+	}
+	for w := mad.Width1x; w <= mad.Width2x; w <<= 1 {
+		want[fmt.Sprint("IB_LINK_WIDTH_ACTIVE_", w.Lanes(), "X")] = uint64(w)
+	}
+	for _, s := range schemas() {
+		if name, ok := attributeIDs[s.Name]; ok {
+			if !strings.Contains(name, "ATTR_") && !strings.HasPrefix(name, "IB_") {
+				name = "cl_ntoh16(IB_MAD_ATTR_" + name + ")"
+			}
+			want[name] = uint64(s.ID)
+		} else if s.ID != 0 {
+			t.Errorf("attributeIDs lacks %s", s.Name)
+		}
+	}
+	for name, theirs := range evaluate(t, slices.Sorted(maps.Keys(want))) {
+		if theirs != want[name] {
+			t.Errorf("%s is %#x, and ours is %#x", name, theirs, want[name])
+		}
+	}
+}
+
+// attributeIDs names each ID by its IB_MAD_ATTR_ constant in ib_types.h, or in full.
+var attributeIDs = map[string]string{
+	"ClassPortInfo": "CLASS_PORT_INFO", "Notice": "NOTICE", "InformInfo": "INFORM_INFO",
+	"NodeDescription": "NODE_DESC", "NodeInfo": "NODE_INFO", "SwitchInfo": "SWITCH_INFO", "GUIDInfo": "GUID_INFO",
+	"PortInfo": "PORT_INFO", "P_KeyTable": "P_KEY_TABLE", "SLtoVLMappingTable": "SLVL_TABLE",
+	"VLArbitrationTable": "VL_ARBITRATION", "LinearForwardingTable": "LIN_FWD_TBL", "RandomForwardingTable": "RND_FWD_TBL",
+	"MulticastForwardingTable": "MCAST_FWD_TBL", "SMInfo": "SM_INFO", "LedInfo": "LED_INFO",
+	"PortInfoExtended": "IB_ATTR_PORT_INFO_EXT", "MlnxExtPortInfo": "MLNX_EXTENDED_PORT_INFO",
+	"PortCounters": "PORT_CNTRS", "PortCountersExtended": "PORT_CNTRS_EXT",
+	"PortRcvErrorDetails": "IB_GSI_PORT_RCV_ERROR_DETAILS", "PortXmitDiscardDetails": "IB_GSI_PORT_XMIT_DISCARD_DETAILS",
+	"NodeRecord": "NODE_RECORD", "PortInfoRecord": "PORTINFO_RECORD", "SLtoVLMappingTableRecord": "SLVL_RECORD",
+	"SwitchInfoRecord": "SWITCH_INFO_RECORD", "LinearForwardingTableRecord": "LFT_RECORD",
+	"RandomForwardingTableRecord": "IB_SA_ATTR_RFTRECORD", "MulticastForwardingTableRecord": "MFT_RECORD",
+	"SMInfoRecord": "SMINFO_RECORD", "LinkRecord": "LINK_RECORD", "GUIDInfoRecord": "GUIDINFO_RECORD",
+	"ServiceRecord": "SERVICE_RECORD", "P_KeyTableRecord": "PKEY_TBL_RECORD", "PathRecord": "PATH_RECORD",
+	"VLArbitrationTableRecord": "VLARB_RECORD", "MCMemberRecord": "MCMEMBER_RECORD", "TraceRecord": "TRACE_RECORD",
+	"MultiPathRecord": "MULTIPATH_RECORD", "ServiceAssociationRecord": "SVC_ASSOCIATION_RECORD",
+	"InformInfoRecord": "INFORM_INFO_RECORD", "PortInfoExtendedRecord": "UMAD_SA_ATTR_PORT_INFO_EXT_REC",
+}
