@@ -111,9 +111,7 @@ func TestListenerIsReleased(t *testing.T) {
 		h.Events(ctx)
 		seq := h.Events(t.Context())
 		h.Publish(umad.EventPortActive, 1)
-		for range seq {
-			break
-		}
+		seq(func(umad.Event, error) bool { return false })
 		if _, err := drain(seq); !errors.Is(err, errReused) {
 			t.Errorf("a second use: %v", err)
 		}

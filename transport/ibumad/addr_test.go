@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -133,24 +134,28 @@ func TestEventsFromSysfs(t *testing.T) {
 		dir := port.gsi.dir
 		h.write(dir, files{"lid": "0x20"}) // before anyone listens
 
-		var kinds []string
-		var last error
+		seen, last := make(chan string, 10), make(chan error, 1)
 		events := port.Events(t.Context())
 		go func() {
 			for ev, err := range events {
-				if last = err; err == nil {
-					kinds = append(kinds, ev.Kind.String())
+				if err != nil {
+					last <- err
+					return
 				}
+				seen <- ev.Kind.String()
 			}
 		}()
 		after := func(want string) {
 			t.Helper()
 			time.Sleep(time.Second)
 			synctest.Wait()
+			var kinds []string
+			for len(seen) > 0 {
+				kinds = append(kinds, <-seen)
+			}
 			if got := strings.Join(kinds, " "); got != want {
 				t.Errorf("events %q, want %q", got, want)
 			}
-			kinds = nil
 		}
 		after("")
 		for _, step := range []struct {
@@ -178,8 +183,8 @@ func TestEventsFromSysfs(t *testing.T) {
 
 		h.must(os.RemoveAll(h.sys("infiniband_mad/umad0")))
 		after("DeviceFatal")
-		if _, ok := errors.AsType[*umad.FatalError](last); !ok {
-			t.Errorf("the events ended with %v", last)
+		if err := <-last; !errors.Is(err, syscall.ENODEV) {
+			t.Errorf("the events ended with %v", err)
 		}
 	})
 }

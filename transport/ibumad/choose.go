@@ -95,7 +95,7 @@ func choose(devices []Device, cfg *Config) (choice, error) {
 		var reason error
 		switch {
 		case !p.isInfiniBand() && (cfg.Device == "" || hasInfiniBand):
-			reason = fmt.Errorf("its link layer is %q, so it is used only when named", p.LinkLayer)
+			reason = fmt.Errorf("its link layer is %q, and a RoCE port is used only when named", p.LinkLayer)
 		case cfg.Device == "" && p.GUID == 0:
 			reason = errors.New("it has no GUID, so it is used only when named")
 		case cfg.Device == "" && c.gsi != p:
