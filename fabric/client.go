@@ -42,7 +42,7 @@ type Config struct {
 // Progress says how far a call has come.
 type Progress struct {
 	Nodes, Links int // found so far; they start again if discovery has to
-	Requests     int // finished so far, not counting retries
+	Requests     int // made so far; retries do not count, and a port's counters count as one
 }
 
 // A Client does the jobs of management tools on the fabric behind one local port. It changes nothing

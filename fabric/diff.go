@@ -109,8 +109,7 @@ func Diff(before, after *Topology) []Change {
 
 // sameDescription allows for a file in which ibnetdiscover wrote the mapped name as the description.
 func sameDescription(a, b *Node) bool {
-	return a.Description == b.Description || a.Name == "" && a.Description == b.label() || b.Name == "" && b.Description == a.label() ||
-		a.Name != "" && a.Name == b.Name && (a.Description == a.Name || b.Description == b.Name)
+	return a.Description == b.Description || a.Description == b.label() || b.Description == a.label()
 }
 
 func differ[T comparable](a, b T) bool {

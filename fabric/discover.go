@@ -192,7 +192,7 @@ func (s *sweep) exploreSwitch(v *visit) {
 		run: func(w *worker, job int) {
 			switch job {
 			case 0:
-				s.readPort(w, v, 0)
+				s.readPort(w, v, 0, End{Node: v.id})
 			case 1:
 				s.readDescription(w, v)
 			case 2:
@@ -237,18 +237,14 @@ func (v *visit) routeTo(port mad.PortNum) smp.Route {
 	return v.route
 }
 
-func (s *sweep) readPort(w *worker, v *visit, port mad.PortNum) *smp.PortInfo {
+// readPort records a failure at blame. One at a port is dropped if its link becomes known from the other end.
+func (s *sweep) readPort(w *worker, v *visit, port mad.PortNum, blame End) *smp.PortInfo {
 	s.mu.Lock()
 	route := v.routeTo(port)
 	s.mu.Unlock()
 	info := new(smp.PortInfo)
 	if err := s.get(w, route, port, info); err != nil {
-		// The failure of a port stands for what lies beyond it, which for these is not the point.
-		at := End{v.id, port}
-		if !v.isSwitch() {
-			at.Port = 0
-		}
-		s.fail(at, route, err)
+		s.fail(blame, route, err)
 		return nil
 	}
 	s.mu.Lock()
@@ -267,10 +263,10 @@ func (s *sweep) explorePort(w *worker, v *visit, port mad.PortNum) {
 	if !s.bothEnds && s.isLinked(v, port) {
 		return
 	}
-	if info := s.readPort(w, v, port); info == nil || !isUp(info) || s.isLinked(v, port) {
+	from := End{v.id, port}
+	if info := s.readPort(w, v, port, from); info == nil || !isUp(info) || s.isLinked(v, port) {
 		return
 	}
-	from := End{v.id, port}
 	if v.route.Hops() == smp.MaxHops {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -302,7 +298,7 @@ func (s *sweep) explorePort(w *worker, v *visit, port mad.PortNum) {
 // it is, so if they took long enough for another cable to come up, it asks again who is there.
 func (s *sweep) readEndNode(w *worker, v *visit, route smp.Route, port mad.PortNum, isNew bool) {
 	start := time.Now()
-	if isNew && !s.readDescription(w, v) || s.readPort(w, v, port) == nil {
+	if isNew && !s.readDescription(w, v) || s.readPort(w, v, port, End{Node: v.id}) == nil {
 		return
 	}
 	if time.Since(start) >= fastestRecabling {

@@ -386,6 +386,23 @@ func TestDiscoverWhileCablesMove(t *testing.T) {
 	}
 }
 
+func TestDiscoverReportsCablingThatNeverSettles(t *testing.T) {
+	r := newRig(t, must(fabric.FatTree(4, nil)), nil, nil)
+	answers := byte(0)
+	must(r.AddRule(sim.Rule{
+		Method: mad.MethodGetResp, Attribute: attributeOf(&smp.NodeInfo{}),
+		Match: func(b []byte) bool { return string(directedPath(b)) == "\x01" },
+		Corrupt: func(b []byte) { // another switch each time
+			answers++
+			b[64+12] = answers
+		},
+	}))
+	found, err := r.Discover(t.Context())
+	if !errors.Is(err, fabric.ErrPartial) || !slices.ContainsFunc(found.Failures, func(f fabric.Failure) bool { return f.Fault == fabric.Unstable }) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestDiscoverUnderLoss(t *testing.T) {
 	topo := must(fabric.FatTree(6, &fabric.FatTreeConfig{Speed: mad.SpeedFDR10}))
 	outcomes := map[bool]int{}

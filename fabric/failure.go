@@ -9,7 +9,7 @@ import (
 )
 
 // ErrPartial is wrapped by the error that accompanies an incomplete result. The result is still
-// returned, and is right as far as it goes. With any other error there is no whole or partial answer.
+// returned, and is right as far as it goes.
 var ErrPartial = errors.New("partial result")
 
 // A Fault is a kind of thing that is wrong with a fabric. Later releases may add more.

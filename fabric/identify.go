@@ -160,7 +160,7 @@ func (s *sweep) verifyNode(w *worker, v *visit, repeated bool) {
 			peer := v.ports[port].peer
 			ok, err := s.leadsTo(w, v, port, &s.visits[peer.Node].info, peer.Port)
 			if err != nil {
-				s.fail(End{v.id, port}, v.route, err) // dropped later: the link was seen from its other end
+				s.fail(End{Node: peer.Node}, v.route.Append(port), err)
 			} else if !ok {
 				s.mu.Lock()
 				s.contradiction(End{v.id, port}, v.route)

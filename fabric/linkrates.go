@@ -104,14 +104,7 @@ func (s *sweep) readFarEnds() {
 		unread := v.ports[port].info == nil && v.isSwitch() // an adapter's port was tried on arrival
 		s.mu.Unlock()
 		if unread {
-			info := new(smp.PortInfo)
-			if err := s.get(w, v.route, port, info); err != nil {
-				s.fail(End{Node: v.id}, v.route, err)
-				return
-			}
-			s.mu.Lock()
-			v.ports[port].info = info
-			s.mu.Unlock()
+			s.readPort(w, v, port, End{Node: v.id})
 		}
 		s.readVendorSpeed(w, v, port)
 	})

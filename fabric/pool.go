@@ -62,10 +62,10 @@ func (w *worker) sent(err error) error {
 	w.steps.Add(1)
 	switch {
 	case w.beyond.Load():
-	case err == nil:
-		w.queue.timeouts.Store(0)
 	case errors.Is(err, umad.ErrTimeout):
 		w.queue.timeouts.Add(1)
+	default:
+		w.queue.timeouts.Store(0)
 	}
 	return err
 }

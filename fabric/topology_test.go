@@ -122,3 +122,13 @@ func TestDiff(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestDiffAllowsForMappedNames(t *testing.T) {
+	live, saved := must(fabric.FatTree(2, nil)), must(fabric.FatTree(2, nil))
+	saved.Nodes[0].Description = "login" // as ibnetdiscover --node-name-map writes it
+	if len(fabric.Diff(saved, live)) != 1 {
+		t.Error("without the map, the name is a change")
+	}
+	live.ApplyNames(fabric.Names{live.Nodes[0].GUID: "login"})
+	noChanges(t, saved, live)
+}

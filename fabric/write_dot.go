@@ -42,33 +42,33 @@ func (t *Topology) WriteDOT(w io.Writer) error {
 	b := bufio.NewWriter(w)
 	// Tiers move apart as they widen, or the cables between them would lie flat.
 	fmt.Fprintf(b, "graph fabric {\n\tgraph [ranksep=%.1f, nodesep=0.1, splines=line, outputorder=edgesfirst];\n", 1+float64(widest)/16)
-	b.WriteString("\tnode [shape=box, style=filled, fillcolor=white, fontname=Helvetica, fontsize=10, width=0.4, height=0.3, margin=0.05];\n")
-	b.WriteString("\tedge [color=gray50, fontname=Helvetica, fontsize=9];\n")
+	fmt.Fprint(b, "\tnode [shape=box, style=filled, fillcolor=white, fontname=Helvetica, fontsize=10, width=0.4, height=0.3, margin=0.05];\n")
+	fmt.Fprint(b, "\tedge [color=gray50, fontname=Helvetica, fontsize=9];\n")
 	if len(t.Failures) > 0 {
 		fmt.Fprintf(b, "\tgraph [label=\"PARTIAL: discovery had %s\", labelloc=t, fontcolor=red];\n", count(len(t.Failures), "failure"))
 	}
 	for _, row := range slices.Backward(rows) {
-		b.WriteString("\t{\n\t\trank=same;\n")
+		fmt.Fprint(b, "\t{\n\t\trank=same;\n")
 		for _, id := range row {
 			n := &t.Nodes[id]
 			fmt.Fprintf(b, "\t\t\"%s\" [label=\"%s\"", ids[id], dotText(n.dotLabel()))
 			switch n.Type {
 			case smp.Switch:
-				b.WriteString(", fillcolor=lightsteelblue, fontsize=16, width=1.2, height=0.5")
+				fmt.Fprint(b, ", fillcolor=lightsteelblue, fontsize=16, width=1.2, height=0.5")
 			case smp.Router:
-				b.WriteString(", shape=ellipse, fillcolor=wheat")
+				fmt.Fprint(b, ", shape=ellipse, fillcolor=wheat")
 			}
 			if failed[id] {
-				b.WriteString(", color=red, penwidth=3")
+				fmt.Fprint(b, ", color=red, penwidth=3")
 			}
-			b.WriteString("];\n")
+			fmt.Fprint(b, "];\n")
 		}
-		b.WriteString("\t}\n")
+		fmt.Fprint(b, "\t}\n")
 	}
 	for _, bundle := range t.bundles(tiers) {
 		bundle.write(b, ids)
 	}
-	b.WriteString("}\n")
+	fmt.Fprint(b, "}\n")
 	return b.Flush()
 }
 
@@ -138,7 +138,7 @@ func (t *Topology) bundles(tiers []int) (all []*bundle) {
 func (u *bundle) write(b *bufio.Writer, ids []string) {
 	fmt.Fprintf(b, "\t\"%s\" -- \"%s\" [tooltip=\"%v, ports %s\"", ids[u.upper], ids[u.lower], u.rate, strings.Join(u.ports, " "))
 	if u.upper != u.lower {
-		b.WriteString(", tailport=s, headport=n")
+		fmt.Fprint(b, ", tailport=s, headport=n")
 	}
 	if len(u.ports) > 1 {
 		fmt.Fprintf(b, ", penwidth=%d", min(len(u.ports), 4))
@@ -146,5 +146,5 @@ func (u *bundle) write(b *bufio.Writer, ids []string) {
 	if u.degraded {
 		fmt.Fprintf(b, ", color=red, fontcolor=red, xlabel=\"%v\"", u.rate)
 	}
-	b.WriteString("];\n")
+	fmt.Fprint(b, "];\n")
 }
