@@ -86,10 +86,12 @@ func zeroKeys(b []byte) {
 func wipe(b []byte, start, end int64) bool {
 	size := int64(len(b))
 	b = b[min(max(start, 0), size):min(max(end, 0), size)]
-	changed := slices.ContainsFunc(b, func(c byte) bool { return c != 0 })
+	changed := !isZero(b)
 	clear(b)
 	return changed
 }
+
+func isZero(b []byte) bool { return !slices.ContainsFunc(b, func(c byte) bool { return c != 0 }) }
 
 func zeroHeaderKey(class mad.Class, b []byte) bool {
 	return wipe(b, headerKeys[class].start, headerKeys[class].end)

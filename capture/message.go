@@ -109,6 +109,12 @@ func (m *Message) decode(p *packet, runs []run) {
 		}
 	case m.Header.Err() == nil:
 		m.Records = []mad.Attribute{}
+		if !p.isActive() {
+			if p.stride() == 0 && isZero(p.data) {
+				return
+			}
+			m.fail(incomplete("the table came in a plain MAD, not over RMPP, so its end is unknown"))
+		}
 		for _, r := range runs {
 			m.decodeRecords(schema, p.stride(), r)
 		}

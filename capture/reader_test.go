@@ -142,6 +142,16 @@ func TestCutTableInHexIsNotWhole(t *testing.T) {
 	}
 }
 
+func TestTableWithoutRMPP(t *testing.T) {
+	links := table(0x20, 8, 25)
+	clear(links[24:36])
+	wantError(t, read(t, hexText(links), 1)[0].Err, capture.ErrIncomplete, "plain MAD")
+	clear(links[36:])
+	if m := read(t, hexText(links), 1)[0]; m.Err != nil || m.Records == nil || len(m.Records) != 0 {
+		t.Errorf("an empty one: %+v", m)
+	}
+}
+
 func words(order binary.ByteOrder, w ...uint32) []byte { return must(binary.Append(nil, order, w)) }
 
 // block frames a pcapng block.
@@ -277,7 +287,7 @@ func checkMessages(t *testing.T, all []*capture.Message) {
 		if len(m.Data) > smallLimits.MaxMessage || m.Frame < 1 || m.Attribute != nil && m.Records != nil {
 			t.Fatalf("got %+v", m)
 		}
-		if m.Err == nil && m.Records != nil && len(m.Records)*8*int(binary.BigEndian.Uint16(m.ClassHeader[8:])) != len(m.Data) {
+		if m.Err == nil && len(m.Records) > 0 && len(m.Records)*8*int(binary.BigEndian.Uint16(m.ClassHeader[8:])) != len(m.Data) {
 			t.Fatalf("%d records pass for all of %d bytes", len(m.Records), len(m.Data))
 		}
 	}
