@@ -31,9 +31,7 @@ func TestMulticastJoinShowsInSaquery(t *testing.T) {
 		"MGID": group, "PortGid": portOf(t, f, "host3").GIDs[0], "qkey": uint32(0x1234), "JoinState": sa.JoinFullMember,
 		"mlid": m.MLID, "pkey": m.PKey, "mtu": selected(m.MTUSelector, m.MTU), "rate": selected(m.RateSelector, m.Rate),
 	})
-	if err := c.LeaveGroup(ctx, m); err != nil {
-		t.Fatal(err)
-	}
+	check(t, c.LeaveGroup(ctx, m))
 	if printed := members(); printed != "" {
 		t.Errorf("after leaving:\n%s", printed)
 	}
@@ -47,9 +45,7 @@ func TestServiceShowsInSaquery(t *testing.T) {
 	oneDump(t, f.Run("host5", "saquery", "SR")).agree(t, "the service", values{
 		"ServiceID": uint64(0x1122), "ServiceName": "storage", "ServiceGID": portOf(t, f, "host3").GIDs[0],
 	})
-	if err := c.UnregisterService(ctx, s); err != nil {
-		t.Fatal(err)
-	}
+	check(t, c.UnregisterService(ctx, s))
 	if printed := f.Run("host5", "saquery", "SR"); printed != "" {
 		t.Errorf("after unregistering:\n%s", printed)
 	}
@@ -123,16 +119,14 @@ func TestClientFollowsAFailover(t *testing.T) {
 	})
 	t.Run("on our server", func(t *testing.T) {
 		f, simulated := serveFatTree(t, &sim.Config{NoSM: true})
-		failOver(t, f, func() { must(simulated.Port("host7", 0)).Unplug() })
+		failOver(t, f, func() { check(t, must(simulated.Port("host7", 0)).Unplug()) })
 	})
 }
 
 // failOver kills the master of two OpenSMs under a subscriber.
 func failOver(t *testing.T, f *lab.Fabric, unplugHost7 func()) {
 	config := filepath.Join(t.TempDir(), "opensm.conf")
-	if err := os.WriteFile(config, []byte("sminfo_polling_timeout 200\npolling_retry_number 5\n"), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	check(t, os.WriteFile(config, []byte("sminfo_polling_timeout 200\npolling_retry_number 5\n"), 0o600))
 	master := f.StartSM("host0", "--priority", "9")
 	standby := f.SpawnSM("host4", "--priority", "1", "--config", config)
 	standby.Await("Entering STANDBY state")

@@ -32,17 +32,24 @@ func must[T any](v T, err error) T {
 	return v
 }
 
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 func soon(t *testing.T) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
 	return ctx
 }
 
-// eventually polls until check, which says what is still wrong, returns "".
-func eventually(t *testing.T, check func() string) {
+// eventually polls until try, which says what is still wrong, returns "".
+func eventually(t *testing.T, try func() string) {
 	t.Helper()
 	for start := time.Now(); ; time.Sleep(20 * time.Millisecond) {
-		wrong := check()
+		wrong := try()
 		if wrong == "" {
 			return
 		}

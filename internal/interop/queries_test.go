@@ -124,9 +124,7 @@ func TestCountersAgreeWithPerfquery(t *testing.T) {
 	for name, want := range set {
 		attribute, field, _ := strings.Cut(name, ".")
 		var counter pma.Counter
-		if err := counter.UnmarshalText([]byte(field)); err != nil {
-			t.Fatal(err)
-		}
+		check(t, counter.UnmarshalText([]byte(field)))
 		got, supported := counters.Value(counter)
 		if strings.HasSuffix(field, "Data") {
 			got /= 4 // the tool prints words
@@ -137,9 +135,7 @@ func TestCountersAgreeWithPerfquery(t *testing.T) {
 		printed(attribute).agree(t, attribute, values{field: got})
 	}
 
-	if err := c.Reset(ctx, addr, 1); err != nil {
-		t.Fatal(err)
-	}
+	check(t, c.Reset(ctx, addr, 1))
 	delete(set, "PortCountersExtended.PortRcvPkts") // ibsim clears PortXmitPkts in its place
 	for name := range set {
 		attribute, field, _ := strings.Cut(name, ".")

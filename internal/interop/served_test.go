@@ -28,9 +28,7 @@ import (
 // serveCLI runs "ibwire sim serve" on a topology.
 func serveCLI(t *testing.T, cli, topology string, flags ...string) *lab.Fabric {
 	f, file := lab.New(t), filepath.Join(t.TempDir(), "topology")
-	if err := os.WriteFile(file, []byte(topology), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	check(t, os.WriteFile(file, []byte(topology), 0o600))
 	cmd := lab.Command(t, cli, append([]string{"--sim", file, "sim", "serve"}, flags...)...)
 	cmd.Env = f.Env("")
 	lab.Spawn(t, cmd).Await("ready")
@@ -172,7 +170,7 @@ func TestOpenSMReroutesAroundAPulledCable(t *testing.T) {
 	wantNoErrors(t, sm)
 
 	cable := must(simulated.Port("spine"+first, 4))
-	cable.Unplug()
+	check(t, cable.Unplug())
 	eventually(t, func() string {
 		if now := spine(); now == "" || now == first {
 			return fmt.Sprintf("the route crosses spine %q:\n%s", now, sm.Log())
@@ -187,7 +185,7 @@ func TestOpenSMReroutesAroundAPulledCable(t *testing.T) {
 	spineLID := portOf(t, f, "spine"+first).LID.String()
 	oneDump(t, f.Run("host2", "perfquery", spineLID, "4")).agree(t, "the pulled cable", values{"LinkDownedCounter": "1"})
 
-	cable.Plug()
+	check(t, cable.Plug())
 	eventually(t, func() string {
 		if printed := f.Run("host2", "iblinkinfo", "-l"); strings.Count(printed, "Active") != 32 {
 			return "the cable did not come back:\n" + printed
@@ -207,7 +205,7 @@ func TestToolsAgainstTheBuiltInSM(t *testing.T) {
 		t.Errorf("ibstat printed:\n%s", printed)
 	}
 
-	leaf.SetCounter(pma.SymbolErrorCounter, 4321)
+	check(t, leaf.SetCounter(pma.SymbolErrorCounter, 4321))
 	oneDump(t, f.Run("host3", "perfquery", leaf.LID().String(), "2")).agree(t, "leaf3", values{"SymbolErrorCounter": "4321"})
 
 	server := f.Command("host7", "ibping", "-S")

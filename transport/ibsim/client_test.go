@@ -252,7 +252,7 @@ func TestSocketIsDrainedWithoutRecv(t *testing.T) {
 	c, e := must(s.open(t).Bind(t.Context(), saClient)), recorded(t, "sa-get-noderecord")
 	ask(t, c, e.Request)
 	answer := datagram{mad: answering(readDatagram(t, s.slot(0)).mad, e.Response)}.bytes()
-	s.slot(0).SetWriteDeadline(time.Now().Add(patience))
+	_ = s.slot(0).SetWriteDeadline(time.Now().Add(patience))
 	for i := range 5000 {
 		if _, err := s.slot(0).Write(answer); err != nil {
 			t.Fatalf("write %d: %v", i, err)

@@ -148,7 +148,7 @@ func (c *cClient) call(kind uint32, words ...uint32) []byte {
 	for i, v := range append([]uint32{0xdeadbeef, c.slot, kind, 64}, words...) {
 		host.PutUint32(b[4*i:], v)
 	}
-	c.control.SetDeadline(time.Now().Add(patience))
+	_ = c.control.SetDeadline(time.Now().Add(patience))
 	must(c.control.Write(b))
 	if n := must(c.control.Read(b)); n != 80 || host.Uint32(b[8:]) != kind {
 		return nil

@@ -65,7 +65,7 @@ func (d datagram) bytes() []byte {
 func readDatagram(t testing.TB, conn *net.UnixConn) datagram {
 	t.Helper()
 	b := make([]byte, 512)
-	conn.SetReadDeadline(time.Now().Add(patience))
+	_ = conn.SetReadDeadline(time.Now().Add(patience))
 	n, err := conn.Read(b)
 	if err != nil || n != 288 {
 		t.Fatalf("read %d bytes, %v; want a datagram of 288", n, err)
