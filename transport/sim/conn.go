@@ -128,11 +128,10 @@ func (c *conn) enqueue(d delivery) {
 		return
 	}
 	c.unread.push(d)
-	if c.unread.size == 1 {
-		select {
-		case c.readable <- struct{}{}:
-		default:
-		}
+	c.transfers.memory += len(d.message)
+	select {
+	case c.readable <- struct{}{}:
+	default:
 	}
 }
 
@@ -162,6 +161,7 @@ func (c *conn) take(p *umad.Packet) (bool, error) {
 		return false, c.err
 	}
 	d := c.unread.pop()
+	c.transfers.memory -= len(d.message)
 	p.Addr, p.Timeout, p.Retries, p.Err = d.addr, 0, 0, d.err
 	switch {
 	case d.frame != nil:

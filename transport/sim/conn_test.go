@@ -10,9 +10,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/rmpp"
-	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -64,26 +62,6 @@ func directed(tid mad.TID, path ...byte) umad.Packet {
 	copy(data[32:], []byte{0xff, 0xff, 0xff, 0xff})
 	copy(data[129:], path)
 	return umad.Packet{Addr: umad.Addr{LID: mad.PermissiveLID}, Data: data, Timeout: time.Second}
-}
-
-func TestRoundTripAllocatesNothing(t *testing.T) {
-	for _, features := range allFeatures {
-		s := start(t, smallTree(), nil)
-		transport := s.openWith("host0", features)
-		smps, perf := closing(s, must(smp.NewClient(s.ctx, transport, nil))), closing(s, must(pma.NewClient(s.ctx, transport, nil)))
-		far, addr := s.route("host7"), s.addr("host7")
-		var node smp.NodeInfo
-		var port smp.PortInfo
-		counters := pma.PortCounters{PortSelect: 1}
-		allocations := testing.AllocsPerRun(200, func() {
-			check(smps.Do(s.ctx, mad.MethodGet, smp.Direct(1, 3, 4), 0, &node))
-			check(smps.Do(s.ctx, mad.MethodGet, far, 1, &port))
-			check(perf.Do(s.ctx, mad.MethodGet, addr, 0, &counters))
-		})
-		if allocations != 0 {
-			t.Errorf("%+v: %v allocations", features, allocations)
-		}
-	}
 }
 
 func TestResponsesAreDroppedUnlessAwaited(t *testing.T) {

@@ -194,3 +194,12 @@ func TestBadRulesAndFaultsAreRefused(t *testing.T) {
 		t.Error("SetFaults took a value out of range")
 	}
 }
+
+func TestRulesCannotStartAnEndlessStorm(t *testing.T) {
+	for _, delay := range []time.Duration{0, time.Millisecond} {
+		onSmallTree(t, &sim.Config{Faults: sim.Faults{Delay: delay}}, func(t *testing.T, s subnet) {
+			must(s.AddRule(sim.Rule{Duplicate: true, Corrupt: func(b []byte) { b[3] = byte(mad.MethodGet) }}))
+			equal(t, "with every answer made a request", s.describe(s.smp("host0"), s.route("host7")), "nothing")
+		})
+	}
+}

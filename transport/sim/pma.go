@@ -90,7 +90,7 @@ func (r *perfRequest) selectPorts() bool {
 		r.ports = n.ports[1:]
 		return true
 	}
-	p := n.port(r.portSelect)
+	p := r.port(uint32(r.portSelect))
 	if p == nil || p.isBasePort0() {
 		return false
 	}

@@ -181,6 +181,7 @@ func (p Port) SetCounter(c pma.Counter, value uint64) error {
 // Raise gives an event to the Transports that are open on the port, or on any port of its node if the
 // event is the device's, without changing the fabric. Of ev it reads Kind, and QP if the kind names
 // one. A fatal event ends the Conns that it concerns; the port can be opened again afterwards.
+// On the SM's port it ends the SA too, until [Fabric.MoveSM] restarts that.
 func (p Port) Raise(ev umad.Event) error {
 	var transports []*Transport
 	err := p.change(func(at *port) error {

@@ -71,6 +71,9 @@ func TestPathsFollowTheRoute(t *testing.T) {
 		check(s.port("leaf0", used).Unplug())
 		equal(t, "rerouted", path(), "4096 25Gb/s")
 
+		q.Rate, q.MTU = sa.LessThan(mad.Rate20), sa.Exactly(mad.MTU512)
+		equal(t, "lowered on request", path(), "512 14Gb/s")
+
 		fails(t, "a GID and a LID of two ports", errOf(sa.GetTable(s.ctx, c, sa.PathQuery{SGID: new(s.gid("host1")), SLID: q.SLID})), sa.ErrInvalidRequest)
 		fails(t, "an unknown MTU", errOf(sa.GetTable(s.ctx, c, sa.PathQuery{MTU: sa.Exactly[mad.MTU](7)})), sa.ErrInvalidRequest)
 		multi := sa.MultiPathQuery{SGIDs: []mad.GID{s.gid("host0"), s.gid("host1")}, DGIDs: []mad.GID{s.gid("host2"), s.gid("host3")}}

@@ -109,7 +109,7 @@ func (f *Fabric) AddNode(kind smp.NodeType, description string, ports mad.PortNu
 
 // MoveSM moves the built-in SM and SA to the end port that stands for p, as if a standby there had
 // taken over. It keeps the LIDs, forgets all subscriptions, multicast memberships and services,
-// and raises [umad.EventSMChange] and [umad.EventClientReregister] on the ports. The old SA stops
+// and raises umad.EventSMChange and umad.EventClientReregister on the ports. The old SA stops
 // answering. Moving the SM to where it is restarts it.
 func (f *Fabric) MoveSM(p Port) error {
 	m, to, err := f.lockSA(p)

@@ -316,3 +316,16 @@ func TestFabricWithoutCablesOrSwitches(t *testing.T) {
 		equal(t, "one adapter", s.describe(s.smp(""), smp.Direct()), "lone")
 	})
 }
+
+// Files give no GUID for a port without a cable, and real adapters are numbered one after another.
+func TestMadeUpGUIDHidesNoRealOne(t *testing.T) {
+	topology := smallTree()
+	first, second := &topology.Nodes[0], &topology.Nodes[1]
+	first.Ports = append(first.Ports, fabric.Port{}, fabric.Port{})
+	second.GUID, second.Ports[1].GUID = first.GUID+2, first.GUID+3
+	s := start(t, topology, nil)
+	for _, guid := range []mad.GUID{second.GUID, second.Ports[1].GUID} {
+		equal(t, guid.String(), must(must(s.Open(guid, nil)).Info(s.ctx)).Device, "host1")
+	}
+	equal(t, "path", must(s.sa("host0").ResolvePath(s.ctx, sa.PathQuery{DGID: new(s.gid("host1"))})).DLID, s.lid("host1"))
+}

@@ -28,7 +28,7 @@ const (
 type transfers struct {
 	responses map[transferKey]*send
 	incoming  map[transferKey]*incoming
-	memory    int // held by incoming
+	memory    int // held by incoming, and by the messages that wait for Recv
 }
 
 type transferKey struct {
