@@ -81,7 +81,8 @@ func drawQuery(t *rapid.T, l *layout, components []component, known [][]byte) ra
 	if maybe(t) {
 		copy(q.Record, model)
 	}
-	for _, c := range someOf(t, components) {
+	asked := someOf(t, components)
+	for _, c := range asked {
 		q.Mask |= c.mask
 		for _, f := range c.leaves {
 			f.copy(q.Record, model)
@@ -89,9 +90,11 @@ func drawQuery(t *rapid.T, l *layout, components []component, known [][]byte) ra
 				f.draw(t, q.Record)
 			}
 		}
-		if maybe(t) && maybe(t) {
-			c.leaves[len(c.leaves)-1].vary(t, q.Record, known)
-		}
+	}
+	// A miss by one field says the most, since a second would hide a fault in the first.
+	if len(asked) > 0 && maybe(t) {
+		c := oneOf(t, asked...)
+		c.leaves[len(c.leaves)-1].vary(t, q.Record, known)
 	}
 	if l.Name == "PortInfoRecord" && maybe(t) {
 		q.Modifier = capabilitySubset
@@ -109,12 +112,11 @@ func (f *leaf) copy(to, from []byte) {
 
 // vary gives the field another record's value, a fresh one, or one that differs in a single bit.
 func (f *leaf) vary(t *rapid.T, b []byte, known [][]byte) {
-	switch way := upTo(t, 2); {
+	switch way := upTo(t, 3); {
 	case way == 1 && len(known) > 0:
 		f.copy(b, oneOf(t, known...))
-	case way == 2 && f.Kind != mad.KindText && len(f.named) == 0:
-		fromEnd := upTo(t, f.Width-1)
-		bit := f.Offset + oneOf(t, f.Width-1-fromEnd, fromEnd)
+	case way >= 2 && f.Kind != mad.KindText && len(f.named) == 0:
+		bit := f.Offset + oneOf(t, f.Width-1, 0, upTo(t, f.Width-1))
 		b[bit/8] ^= 0x80 >> (bit % 8)
 	default:
 		f.draw(t, b)

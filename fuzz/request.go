@@ -125,6 +125,8 @@ var requestFlaws = []flaw[Request]{
 func (r *Request) fit() {
 	room := mad.Size - r.Header.Class.DataOffset()
 	switch {
+	case r.Header.Method == mad.MethodTrap && !r.Header.Class.IsSM(): // its answer has no R bit for RMPP to go by
+		r.RMPP, r.Data = false, r.Data[:min(len(r.Data), room)]
 	case r.Header.Class.HasRMPP():
 		r.RMPP = r.RMPP || len(r.Data) > room
 	case r.Header.Class.IsSM():

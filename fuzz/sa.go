@@ -50,7 +50,7 @@ func SAProperty[R any, P mad.Ptr[R]](start func(t *rapid.T, port umad.Transport)
 			}
 			c.pester(requests.Draw(t, "flawed requests"), streams.Draw(t, "flawed transfers"))
 
-			queries := rapid.SliceOfN(Queries[R, P](Valid, records...), 1, 8).Draw(t, "queries")
+			queries := rapid.SliceOfN(Queries[R, P](Valid, records...), 1, 16).Draw(t, "queries")
 			schedule := schedules.Draw(t, "faults")
 			stop, err := schedule.Start(r.fabric)
 			r.must(err)
@@ -113,11 +113,12 @@ func (c *saCheck) ask(method mad.Method, q rawQuery) (*umad.Message, error) {
 		Addr: umad.Addr{LID: c.server.LID()}, Header: mad.Header{Method: method, AttributeID: c.ID, Modifier: q.Modifier},
 		ClassHeader: header, Data: q.Record,
 	}
-	err := c.agent.Do(c.Context(), m, m)
+	resp := new(umad.Message)
+	err := c.agent.Do(c.Context(), m, resp)
 	if op, ok := errors.AsType[*umad.OpError](err); ok {
 		err = op.Err
 	}
-	return m, err
+	return resp, err
 }
 
 // judge compares the outcome of a request with the model's.

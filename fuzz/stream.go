@@ -127,12 +127,21 @@ var streamFlaws = []flaw[Stream]{
 // GoString returns the RMPP header of each packet, which is what rapid prints.
 func (s Stream) GoString() string {
 	var packets []string
+	var runStart, runEnd uint32 // of ordinary segments in order
 	for _, packet := range s.Packets {
-		if len(packet) < mad.Size {
-			packets = append(packets, fmt.Sprintf("%d bytes", len(packet)))
-		} else {
-			packets = append(packets, describeRMPP(rmppOf(packet)))
+		var h rmpp.Header
+		_ = h.UnmarshalBinary(packet[min(len(packet), mad.HeaderSize):])
+		n := h.SegmentNumber
+		switch {
+		case h != rmpp.Header{Version: rmpp.Version, Type: rmpp.TypeData, Flags: rmpp.FlagActive, SegmentNumber: n}:
+			runStart = 0
+		case runStart != 0 && n == runEnd+1:
+			runEnd, packets[len(packets)-1] = n, fmt.Sprintf("DATA %d to %d", runStart, n)
+			continue
+		default:
+			runStart, runEnd = n, n
 		}
+		packets = append(packets, describeRMPP(h))
 	}
 	return fmt.Sprintf("%#v: %s", Request{Message: s.Message}, strings.Join(packets, ", "))
 }
