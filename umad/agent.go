@@ -159,6 +159,9 @@ func (a *Agent) encode(p *Packet, m *Message) error {
 	if p.Data, err = m.appendWithHeader(p.Data[:0], &h); err != nil {
 		return err
 	}
+	if h.Method == mad.MethodTrapRepress && isRMPP(b.Class, p.Data) {
+		return errors.New("a TrapRepress cannot be a transfer: with no R bit, its ACKs would go astray")
+	}
 	if b.Class.HasOUI() {
 		p.Data[ouiOffset], p.Data[ouiOffset+1], p.Data[ouiOffset+2] = byte(b.OUI>>16), byte(b.OUI>>8), byte(b.OUI)
 	}

@@ -137,6 +137,7 @@ func (a *Agent) handle(w *worker) bool {
 	method, isAnswered := req.Header.Class.ResponseMethod(req.Header.Method)
 	*resp = Message{Addr: req.Addr, Header: req.Header, ClassHeader: append(w.classHeader[:0], req.ClassHeader...), Data: w.data[:0], RMPP: req.RMPP}
 	resp.Header.Method, resp.Header.Status = method, 0
+	resp.RMPP = resp.RMPP && method != mad.MethodTrapRepress
 	switch {
 	case req.Header.ClassVersion != a.binding.Version:
 		resp.Header.Status = mad.StatusBadVersion

@@ -287,3 +287,19 @@ func TestPlainAnswerToATransferFindsAWaitingSend(t *testing.T) {
 		})
 	}
 }
+
+func TestTrapSentAsATransferIsRepressed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, server := newPort(), newPort()
+		join(client, server, nil)
+		s := newAgent(t, server, serving(mad.MethodTrap), &umad.Config{Handler: echo})
+		m := set(nil)
+		m.Header.Method = mad.MethodTrap
+		if err := newAgent(t, client, vendor, nil).Do(t.Context(), m, m); err != nil || m.Header.Method != mad.MethodTrapRepress {
+			t.Errorf("answer %v, error %v", m.Header.Method, err)
+		}
+		if m.RMPP = true; s.Send(t.Context(), m) == nil {
+			t.Error("sent a TrapRepress as a transfer")
+		}
+	})
+}
