@@ -136,4 +136,3 @@ func (d dump) agree(t *testing.T, what string, ours values) {
 
 // selected is the byte in which the tools print a selector with its value.
 func selected[S, V ~uint8](selector S, value V) uint8 { return uint8(selector)<<6 | uint8(value) }
-

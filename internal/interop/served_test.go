@@ -154,7 +154,7 @@ var spineInTrace = regexp.MustCompile(`"spine(\d)"`)
 func TestOpenSMReroutesAroundAPulledCable(t *testing.T) {
 	t.Parallel()
 	f, simulated := serveFatTree(t, &sim.Config{NoSM: true})
-	sm := f.StartSM("host0")
+	sm := f.StartSM("host0", "--sweep", "0")
 	from, to := portOf(t, f, "host2").LID.String(), portOf(t, f, "host7").LID.String()
 	spine := func() string {
 		out, _ := f.Command("host2", "ibtracert", from, to).Output() // it fails while the route is broken
@@ -177,7 +177,7 @@ func TestOpenSMReroutesAroundAPulledCable(t *testing.T) {
 		}
 		return ""
 	})
-	// No periodic sweep is due, so only the switches' traps can have done that.
+	// Periodic sweeps are off, so only the switches' traps can have done that.
 	if !strings.Contains(sm.Log(), "num:128") {
 		t.Errorf("OpenSM logged no trap 128:\n%s", sm.Log())
 	}
