@@ -14,6 +14,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/fuzz"
 	"github.com/ibwire/ibwire/internal/vectors"
 	"github.com/ibwire/ibwire/mad"
@@ -92,6 +93,36 @@ func FuzzMessage(f *testing.F) {
 		must(0, errors.Join(err, again.UnmarshalBinary(wire)))(t)
 		if again.Header != h || !bytes.Equal(again.ClassHeader, m.ClassHeader) || !holds(&again, b[h.Class.DataOffset():len(b):len(b)]) {
 			t.Fatalf("the message was encoded again as %x", wire)
+		}
+	})
+}
+
+// readsBack checks that what parse accepts prints as text that it reads as the same value.
+func readsBack[T interface {
+	comparable
+	String() string
+}](t *testing.T, text string, parse func(string) (T, error)) {
+	value, err := parse(text)
+	if err != nil {
+		if message := err.Error(); message != mad.Printable(message) {
+			t.Errorf("the error %q is not safe to print", message)
+		}
+	} else if again, err := parse(value.String()); again != value || err != nil {
+		t.Errorf("%q prints as %q, which reads as %v: %v", text, value, again, err)
+	}
+}
+
+func FuzzNames(f *testing.F) {
+	for _, seed := range []string{"7", "0xffff", "0x0002c90300000010", "0002:c903:0000:0010", "fe80::2:c903:0:11", "0,1,3", "host0"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		readsBack(t, text, mad.ParseGUID)
+		readsBack(t, text, mad.ParseGID)
+		readsBack(t, text, mad.ParseLID)
+		readsBack(t, text, mad.ParsePKey)
+		if target, err := fabric.ParseTarget(text); err != nil || target.Name == "" { // a name prints escaped
+			readsBack(t, text, fabric.ParseTarget)
 		}
 	})
 }
