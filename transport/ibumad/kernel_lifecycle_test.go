@@ -190,21 +190,10 @@ func TestKernelBlockedWriteEnds(t *testing.T) {
 	}
 }
 
-// recreateServerDevice also mends a device that a flap has left mute, as on Linux 6.12.
-func recreateServerDevice(t *testing.T) {
-	shell(t, `/usr/bin/ip link set veth1 up
-		rdma link delete rxe1 || true
-		/usr/bin/ip neighbour replace fe80::ff:fe00:1 lladdr 02:00:00:00:00:01 dev veth1 nud permanent
-		until /usr/bin/ip -6 address show dev veth1 -tentative | grep -q fe80; do sleep 0.05; done
-		rdma link add rxe1 type rxe netdev veth1
-		for n in 0 1; do until grep -q ACTIVE /sys/class/infiniband/rxe$n/ports/1/state; do sleep 0.05; done; done
-		/usr/bin/ip neighbour replace fe80::ff:fe00:2 lladdr 02:00:00:00:00:02 dev veth0 nud permanent`)
-}
-
 func eachEventSource(t *testing.T, f func(t *testing.T, port *ibumad.Transport)) {
 	for name, sysfs := range map[string]bool{"channel": false, "sysfs": true} {
 		t.Run(name, func(t *testing.T) {
-			t.Cleanup(func() { recreateServerDevice(t) })
+			t.Cleanup(func() { shell(t, "recreate-rxe1") })
 			port := open(t, ibumad.Config{Device: "rxe1", SysfsEvents: sysfs, PollInterval: 300 * time.Millisecond})
 			if port.Stats().KernelEvents == sysfs {
 				t.Fatalf("Stats = %+v", port.Stats())
@@ -288,7 +277,7 @@ func TestKernelRemovalFailsPendingCalls(t *testing.T) {
 		wantRemoved(t, "a pending request", waitDo())
 		wantRemoved(t, "Recv", idle.Recv(soon(t), new(umad.Packet)))
 
-		recreateServerDevice(t)
+		shell(t, "recreate-rxe1")
 		_, err := port.Bind(soon(t), vendor)
 		wantRemoved(t, "Bind after a device of the same name came", err)
 	})
