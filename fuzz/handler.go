@@ -126,7 +126,7 @@ func (w *watcher) ServeMAD(ctx context.Context, req, resp *umad.Message) error {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.silent, w.answer = errors.Is(err, umad.ErrNoReply), nil
+	w.silent = errors.Is(err, umad.ErrNoReply)
 	if sendsData {
 		w.answer = bytes.Clone(resp.Data)
 	}
@@ -183,6 +183,9 @@ func (w *watcher) acrossFabric(r *rig, b umad.Binding) func(*umad.Message) error
 	r.Cleanup(func() { _ = server.Close() })
 	client := r.newClient(b, umad.Config{Timeout: 2 * patience, Retries: umad.NoRetries, BusyTimeout: -1})
 	return func(req *umad.Message) error {
+		w.mu.Lock()
+		w.silent, w.answer = false, nil
+		w.mu.Unlock()
 		req.Addr = umad.Addr{LID: r.server.LID()}
 		if _, isAnswered := b.Class.ResponseMethod(req.Header.Method); !isAnswered {
 			defer time.Sleep(2 * patience) // for the Handler to finish

@@ -112,6 +112,17 @@ func readsBack[T interface {
 	}
 }
 
+// A spelledTarget prints as an operator would type it.
+type spelledTarget struct{ fabric.Target }
+
+func (t spelledTarget) String() string {
+	if t.Name != "" {
+		return "name:" + t.Name
+	}
+	_, text, _ := strings.Cut(t.Target.String(), " ")
+	return text
+}
+
 func FuzzNames(f *testing.F) {
 	for _, seed := range []string{"7", "0xffff", "0x0002c90300000010", "0002:c903:0000:0010", "fe80::2:c903:0:11", "0,1,3", "host0"} {
 		f.Add(seed)
@@ -121,9 +132,10 @@ func FuzzNames(f *testing.F) {
 		readsBack(t, text, mad.ParseGID)
 		readsBack(t, text, mad.ParseLID)
 		readsBack(t, text, mad.ParsePKey)
-		if target, err := fabric.ParseTarget(text); err != nil || target.Name == "" { // a name prints escaped
-			readsBack(t, text, fabric.ParseTarget)
-		}
+		readsBack(t, text, func(text string) (spelledTarget, error) {
+			target, err := fabric.ParseTarget(text)
+			return spelledTarget{target}, err
+		})
 	})
 }
 

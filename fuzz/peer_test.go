@@ -72,7 +72,13 @@ var jobs = []job{
 	}},
 	{"fabric.Check", func(ctx context.Context, t tester, s subnet, port umad.Transport) (any, error) {
 		must(0, s.host(t, 5).SetCounter(pma.SymbolErrorCounter, 7))(t)
-		return owned(fabric.NewClient(ctx, port, nil))(t).Check(ctx, nil)
+		findings, err := owned(fabric.NewClient(ctx, port, nil))(t).Check(ctx, nil)
+		for _, f := range findings {
+			if f.Fault == fabric.Silent || f.Fault == fabric.Unreadable { // its way of reporting a failed request
+				return nil, errors.New(f.String())
+			}
+		}
+		return fmt.Sprint(findings), err // without the traffic counters, which retries move
 	}},
 }
 

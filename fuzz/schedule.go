@@ -133,6 +133,10 @@ func (s Schedule) Start(f *sim.Fabric) (stop func(), err error) {
 		}
 		removals = append(removals, remove)
 	}
+	// What is due at once must not race with the caller's first request.
+	for ; len(steps) > 0 && steps[0].at == 0; steps = steps[1:] {
+		_ = steps[0].do(f, steps[0].port)
+	}
 	start := time.Now()
 	running.Go(func() {
 		for _, step := range steps {

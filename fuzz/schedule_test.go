@@ -1,0 +1,66 @@
+package fuzz_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ibwire/ibwire/fuzz"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/sa"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/sim"
+	"github.com/ibwire/ibwire/umad"
+	"pgregory.net/rapid"
+)
+
+func TestSchedulesDoWhatTheySayAndStopMends(t *testing.T) {
+	schedules := fuzz.Schedules(smallTree(t))
+	says := func(text string) func(fuzz.Schedule) bool {
+		return func(s fuzz.Schedule) bool { return strings.Contains(s.GoString(), text) }
+	}
+	reaches(t, schedules, map[string]func(fuzz.Schedule) bool{
+		"none": says("no faults"), "loss": says("loss=0.5"), "a burst": says("drop packets"), "a segment": says("of segment"),
+		"a cable": says("unplug"), "silence": says("silence"), "busy": says("busy"), "failover": says("move"), "redirect": says("redirect"),
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		schedule, lasts := schedules.Draw(t, "faults"), moments.Draw(t, "time until stop")
+		rapid.SyncTest(t, func(t *rapid.T) {
+			s := newSubnet(t, nil)
+			isWhole := func() bool {
+				for l := range s.topology.Links() {
+					if must(s.Port(s.topology.Nodes[l.A.Node].Description, l.A.Port))(t).State() != mad.PortActive {
+						return false
+					}
+				}
+				return true
+			}
+			stop := must(schedule.Start(s.Fabric))(t)
+			defer stop()
+			if isWhole() == says("at 0s unplug")(schedule) {
+				t.Fatalf("at the start, every link is active: %v", isWhole())
+			}
+			time.Sleep(lasts)
+			stop()
+
+			impatient := umad.Config{Timeout: time.Microsecond, Retries: umad.NoRetries, BusyTimeout: -1}
+			port := s.open(t, 0, umad.Features{})
+			nodes := must(nodeTable(t.Context(), owned(sa.NewClient(t.Context(), port, &sa.Config{Agent: impatient}))(t)))(t)
+			c := owned(smp.NewClient(t.Context(), port, &smp.Config{Agent: impatient}))(t)
+			for _, n := range nodes {
+				must(smp.Get[smp.NodeInfo](t.Context(), c, smp.ByLID(n.LID), 0))(t)
+			}
+			if !isWhole() || len(nodes) != len(s.topology.Nodes) {
+				t.Fatalf("after stop, the SA has %d nodes and every link is active: %v", len(nodes), isWhole())
+			}
+		})
+	})
+}
+
+func TestScheduleOfAnotherTopology(t *testing.T) {
+	withIncident := fuzz.Schedules(smallTree(t)).Filter(func(s fuzz.Schedule) bool { return strings.Contains(s.GoString(), " port ") })
+	f := owned(sim.New(fuzz.Topologies(fuzz.Valid).Example(1).Topology, nil))(t)
+	if _, err := withIncident.Example(1).Start(f); err == nil || !strings.Contains(err.Error(), "another topology") {
+		t.Errorf("Start: %v", err)
+	}
+}
