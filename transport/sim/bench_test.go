@@ -34,6 +34,16 @@ func BenchmarkRoundTrip(b *testing.B) {
 			}
 		})
 	}
+	b.Run("one hop, 32 in flight", func(b *testing.B) {
+		client := closing(s, must(smp.NewClient(s.ctx, s.open("host0"), &smp.Config{Agent: umad.Config{Window: 32}})))
+		b.SetParallelism(max(32/runtime.GOMAXPROCS(0), 1))
+		b.RunParallel(func(pb *testing.PB) {
+			var info smp.NodeInfo
+			for route := smp.Direct(1); pb.Next(); {
+				check(client.Do(s.ctx, mad.MethodGet, route, 0, &info))
+			}
+		})
+	})
 	b.Run("one hop without an Agent", func(b *testing.B) {
 		c := s.bind(s.open("host0"), umad.Binding{Class: mad.ClassSMDirected, Version: 1})
 		request, response := directed(1, 1), umad.Packet{}

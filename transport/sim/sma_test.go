@@ -233,7 +233,8 @@ func TestMKey(t *testing.T) {
 		reports := collect(must(s.trustedSA("host1").Subscribe(s.ctx, sa.Interest{})).Events(s.ctx))
 		s.describe(stranger, smp.Direct(1, 3, 4))
 		trap := smp.Details(&reports()[0].Notice).(*smp.BadMKeyDetails)
-		equal(t, "trap 256", fmt.Sprint(trap.Method, trap.AttributeID, trap.DRReturnPath[1:][:trap.DRHopCount]), "Get 0x0010 [1 1 3]")
+		equal(t, "trap 256", fmt.Sprint(trap.Method, trap.AttributeID), "Get 0x0010")
+		equal(t, "its return path", trap.DRReturnPath[1:][:trap.DRHopCount], []mad.PortNum{1, 1, 3})
 		equal(t, "key for its owner", key(owner), 0x1234)
 
 		check(s.setPort(owner, host, 1, func(p *smp.PortInfo) { p.MKeyProtectBits, p.MKeyLeasePeriod = 1, 60 }))
