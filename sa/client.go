@@ -14,9 +14,9 @@ import (
 // classVersion is the version of the SA class since InfiniBand 1.1.
 const classVersion = 2
 
-// Config sets up a [Client]. The zero value of a field means its default.
+// Config holds a [Client]'s settings. A nil Config or a zero field means the default.
 type Config struct {
-	// Agent sets timeouts, retries and limits. Its Handler is not used. By
+	// Agent sets timeouts, retries and limits. Its Handler must be nil. By
 	// default a silent SA is given about 10 s:
 	//
 	//   - Where the Agent does RMPP, a try only awaits the first segment.
@@ -51,11 +51,15 @@ type Client struct {
 	subs      *subscriber
 }
 
-// NewClient returns a Client on t, and sends nothing yet. cfg may be nil.
+// NewClient returns a Client on t, and sends nothing yet. ctx covers only the
+// binding, and closing the Client leaves t open.
 func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, error) {
 	c := &Client{transport: t}
 	if cfg != nil {
 		c.config = *cfg
+	}
+	if c.config.Agent.Handler != nil {
+		return nil, errors.New("sa: Config.Agent.Handler must be nil; use Subscribe")
 	}
 	if c.config.MaxMultiPathGIDs < 0 {
 		return nil, fmt.Errorf("sa: Config.MaxMultiPathGIDs is %d, and must not be negative", c.config.MaxMultiPathGIDs)
@@ -65,7 +69,6 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	}
 	c.config.MaxMultiPathGIDs = cmp.Or(c.config.MaxMultiPathGIDs, 11)
 	c.config.CheckInterval = cmp.Or(c.config.CheckInterval, time.Minute)
-	c.config.Agent.Handler = nil
 	c.sm.transport, c.sm.fixed = t, c.config.Addr
 
 	binding := umad.Binding{Class: mad.ClassSA, Version: classVersion}

@@ -15,7 +15,7 @@ import (
 // ServerConfig sets up a [Server]. The zero value of a field means its default.
 type ServerConfig struct {
 	// Agent sets the workers, the timeouts of Reports, and in RMPP the size of
-	// the largest answer. Its Handler is not used.
+	// the largest answer. Its Handler must be nil.
 	Agent umad.Config
 	// Handlers say what is served. Anything else is answered with
 	// [mad.StatusUnsupportedAttribute].
@@ -55,6 +55,9 @@ var servedMethods = []mad.Method{
 func NewServer(ctx context.Context, t umad.Transport, cfg *ServerConfig) (*Server, error) {
 	if cfg == nil {
 		cfg = new(ServerConfig)
+	}
+	if cfg.Agent.Handler != nil {
+		return nil, errors.New("sa: ServerConfig.Agent.Handler must be nil; use Handlers and Wrap")
 	}
 	s := &Server{routes: map[route]serveFunc{}, key: cfg.SMKey, maxDataSize: cfg.Agent.RMPP.WithDefaults().MaxMessage - mad.ClassSA.DataOffset()}
 	for i, h := range cfg.Handlers {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -236,4 +237,15 @@ func TestGetMultiAndTrace(t *testing.T) {
 			t.Error(hops, err)
 		}
 	})
+}
+
+func TestAgentHandlerIsRefused(t *testing.T) {
+	agent := umad.Config{Handler: umad.HandlerFunc(func(context.Context, *umad.Message, *umad.Message) error { return nil })}
+	_, clientErr := sa.NewClient(t.Context(), nil, &sa.Config{Agent: agent})
+	_, serverErr := sa.NewServer(t.Context(), nil, &sa.ServerConfig{Agent: agent})
+	for _, err := range []error{clientErr, serverErr} {
+		if err == nil || !strings.Contains(err.Error(), "Agent.Handler must be nil") {
+			t.Errorf("got %v, want the Handler refused", err)
+		}
+	}
 }
