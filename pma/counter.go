@@ -5,7 +5,7 @@ package pma
 //mad:enum
 type Counter uint8
 
-// The counters. Those up to QP1Dropped count faults.
+// The counters. Later releases may add more.
 const (
 	SymbolErrorCounter Counter = iota
 	LinkErrorRecoveryCounter

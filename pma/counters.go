@@ -1,9 +1,11 @@
 package pma
 
 import (
+	"encoding/json"
 	"fmt"
 	"iter"
 	"math"
+	"slices"
 
 	"github.com/ibwire/ibwire/mad"
 )
@@ -23,8 +25,12 @@ type Counters struct {
 }
 
 // NewCounters returns what [Client.Counters] would for these answers, for a
-// caller who has them already. Either set of counters may be nil.
+// caller who has them already. Either set of counters may be nil, and a nil info
+// means an agent with no capabilities.
 func NewCounters(info *mad.ClassPortInfo, basic *PortCounters, extended *PortCountersExtended) Counters {
+	if info == nil {
+		info = new(mad.ClassPortInfo)
+	}
 	return capabilities{info.CapabilityMask, info.CapabilityMask2}.best(basic, extended)
 }
 
@@ -116,6 +122,41 @@ func (c Counters) MarshalJSON() ([]byte, error) {
 		}
 	}
 	return fmt.Appendf(out, `"Saturated":[%s]}`, saturated[min(1, len(saturated)):]), nil
+}
+
+// UnmarshalJSON reads what MarshalJSON returns, so that a reading can be kept for
+// [Counters.Since]. It skips the keys and counters that it does not know.
+func (c *Counters) UnmarshalJSON(data []byte) error {
+	var object map[string]json.RawMessage
+	if err := json.Unmarshal(data, &object); err != nil {
+		return fmt.Errorf("pma: counters: %w", err)
+	}
+	if object == nil { // null changes nothing, as elsewhere in encoding/json
+		return nil
+	}
+	var saturated []string
+	if list, ok := object["Saturated"]; ok {
+		if err := json.Unmarshal(list, &saturated); err != nil {
+			return fmt.Errorf("pma: Saturated: %w", err)
+		}
+	}
+	var out Counters
+	for counter := range numCounters {
+		name := counter.String()
+		value, ok := object[name]
+		if !ok || string(value) == "null" {
+			continue
+		}
+		if err := json.Unmarshal(value, &out.values[counter]); err != nil {
+			return fmt.Errorf("pma: %s: %w", name, err)
+		}
+		out.supported |= 1 << counter
+		if slices.Contains(saturated, name) {
+			out.saturated |= 1 << counter
+		}
+	}
+	*c = out
+	return nil
 }
 
 // String returns the text of MarshalJSON.
