@@ -8,6 +8,7 @@ import (
 	"github.com/google/gopacket/layers"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 // together with the VCRC that ends the packet.
 type LRH struct {
 	layers.BaseLayer
-	VL           uint8
+	VL           smp.VL
 	Version      uint8
 	SL           mad.SL
 	NextHeader   NextHeader
@@ -64,7 +65,7 @@ func (l *LRH) DecodeFromBytes(data []byte, df gopacket.DecodeFeedback) (err erro
 	if l.BaseLayer, err = split("LRH", data, lrhSize, df); err != nil {
 		return err
 	}
-	l.VL, l.Version = data[0]>>4, data[0]&0x0f
+	l.VL, l.Version = smp.VL(data[0]>>4), data[0]&0x0f
 	l.SL, l.NextHeader = mad.SL(data[1]>>4), NextHeader(data[1]&3)
 	l.DLID = mad.LID(binary.BigEndian.Uint16(data[2:]))
 	l.PacketLength = binary.BigEndian.Uint16(data[4:]) & 0x7ff
@@ -99,7 +100,7 @@ func (l *LRH) SerializeTo(b gopacket.SerializeBuffer, opts gopacket.SerializeOpt
 		return err
 	}
 	l.PacketLength = uint16(words)
-	h[0], h[1] = l.VL<<4|l.Version, byte(l.SL)<<4|byte(l.NextHeader)
+	h[0], h[1] = byte(l.VL)<<4|l.Version, byte(l.SL)<<4|byte(l.NextHeader)
 	binary.BigEndian.PutUint16(h[2:], uint16(l.DLID))
 	binary.BigEndian.PutUint16(h[4:], l.PacketLength)
 	binary.BigEndian.PutUint16(h[6:], uint16(l.SLID))
