@@ -125,8 +125,8 @@ func TestPerf(t *testing.T) {
 }
 
 func TestPorts(t *testing.T) {
-	const common = "Device Port NodeGUID PortGUID GID LinkLayer PortState LID LMC SMLID SMSL Usable "
-	ibwire(t, small+"ports --from host5 --json").exits(0).keys(0, common).prints(`"LID":6,`, `"SMLID":9,`)
+	const common = "Device PortNum NodeGUID PortGUID GID LinkLayer PortState LID LMC MasterSMLID MasterSMSL Usable "
+	ibwire(t, small+"ports --from host5 --json").exits(0).keys(0, common).prints(`"LID":6,`, `"MasterSMLID":9,`)
 	if runtime.GOOS != "linux" {
 		ibwire(t, "ports").exits(1).says("--sim")
 		return
@@ -145,7 +145,7 @@ func TestPorts(t *testing.T) {
 	}
 	s := setup{sysDir: sys}
 	s.run(t, "ports").exits(0).lines(2).prints("mlx5_0", "4xHDR", "no: ", "ib_umad")
-	s.run(t, "ports --json").exits(0).prints(`"Usable":false`, `"n1 \u001b[2J"`).keys(0, common+`Reason PortPhysicalState Width Speed Gbps
+	s.run(t, "ports --json").exits(0).prints(`"Usable":false`, `"n1 \u001b[2J"`).keys(0, common+`Error PortPhysicalState Width Speed Gbps
 		CapabilityMask NodeType NodeDescription SystemImageGUID Model FirmwareVersion HardwareVersion Path`)
 	s.run(t, "sa NR").exits(1).says("ib_umad", "--sim")
 	s.run(t, "__complete sa -C m").prints("mlx5_0\n")

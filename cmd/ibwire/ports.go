@@ -26,25 +26,25 @@ With --sim or --ibsim, show the port that commands attach to.`,
 
 // portJSON is a local port. A simulated one lacks what only sysfs tells.
 type portJSON struct {
-	Device    string
-	Port      mad.PortNum
-	NodeGUID  mad.GUID
-	PortGUID  mad.GUID
-	GID       mad.GID
-	LinkLayer string
-	PortState mad.PortState
-	LID       mad.LID
-	LMC       uint8
-	SMLID     mad.LID
-	SMSL      mad.SL
-	Usable    bool
-	Reason    string `json:",omitzero"`
+	Device      string
+	PortNum     mad.PortNum
+	NodeGUID    mad.GUID
+	PortGUID    mad.GUID
+	GID         mad.GID
+	LinkLayer   string
+	PortState   mad.PortState
+	LID         mad.LID
+	LMC         uint8
+	MasterSMLID mad.LID
+	MasterSMSL  mad.SL
+	Usable      bool
+	Error       string `json:",omitzero"`
 	*sysfsJSON
 }
 
 type sysfsJSON struct {
 	PortPhysicalState string
-	Width, Speed      string
+	Width, Speed      string `json:",omitzero"`
 	Gbps              float64
 	CapabilityMask    uint32
 	NodeType          string
@@ -79,9 +79,9 @@ func (a *app) ports(ctx context.Context, _ []string) error {
 			rate = s.Width + s.Speed
 		}
 		if !p.Usable {
-			usable = "no: " + p.Reason
+			usable = "no: " + p.Error
 		}
-		t.add(p.Device, fmt.Sprint(p.Port), state, p.LinkLayer, rate, p.LID.String(), p.SMLID.String(), p.PortGUID.String(), p.GID.String(), usable)
+		t.add(p.Device, fmt.Sprint(p.PortNum), state, p.LinkLayer, rate, p.LID.String(), p.MasterSMLID.String(), p.PortGUID.String(), p.GID.String(), usable)
 	}
 	if !a.flags.json {
 		a.out.table(t)
@@ -113,8 +113,8 @@ func (a *app) localPorts(ctx context.Context) (ports []portJSON, _ error) {
 				a.diag.printf("warning: %v: %s", p, warning)
 			}
 			ports = append(ports, portJSON{
-				Device: d.Name, Port: p.Port, NodeGUID: d.NodeGUID, PortGUID: p.GUID, GID: p.GID, LinkLayer: p.LinkLayer, PortState: p.State,
-				LID: p.LID, LMC: p.LMC, SMLID: p.SMLID, SMSL: p.SMSL, Usable: p.Err == nil, Reason: errorText(p.Err),
+				Device: d.Name, PortNum: p.Port, NodeGUID: d.NodeGUID, PortGUID: p.GUID, GID: p.GID, LinkLayer: p.LinkLayer, PortState: p.State,
+				LID: p.LID, LMC: p.LMC, MasterSMLID: p.SMLID, MasterSMSL: p.SMSL, Usable: p.Err == nil, Error: errorText(p.Err),
 				sysfsJSON: &sysfsJSON{
 					PortPhysicalState: p.PhysState, Width: known(p.Width), Speed: known(p.Speed), Gbps: p.Gbps, CapabilityMask: p.CapabilityMask,
 					NodeType: d.NodeType, NodeDescription: d.NodeDescription, SystemImageGUID: d.SystemImageGUID, Model: d.Model,
@@ -145,8 +145,8 @@ func (a *app) attachedPort(ctx context.Context) ([]portJSON, error) {
 		return nil, err
 	}
 	port := portJSON{
-		Device: p.Device, Port: p.Port, NodeGUID: p.NodeGUID, PortGUID: p.GUID, LinkLayer: "InfiniBand", PortState: p.State,
-		LID: p.LID, LMC: p.LMC, SMLID: p.SM.LID, SMSL: p.SM.SL, Usable: true,
+		Device: p.Device, PortNum: p.Port, NodeGUID: p.NodeGUID, PortGUID: p.GUID, LinkLayer: "InfiniBand", PortState: p.State,
+		LID: p.LID, LMC: p.LMC, MasterSMLID: p.SM.LID, MasterSMSL: p.SM.SL, Usable: true,
 	}
 	if len(p.GIDs) > 0 {
 		port.GID = p.GIDs[0]
