@@ -8,5 +8,8 @@
 // so key their literals. Its [Schema] lets one piece of code print, parse, match
 // or fuzz any attribute; [AppendText] and [AppendJSON] are built on it.
 //
+// An attribute's JSON is for output: it hides keys and unknown bits, and
+// json.Unmarshal does not reverse it. To store one, use its AppendBinary.
+//
 // Nothing here prints a [Key].
 package mad

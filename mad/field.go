@@ -14,8 +14,8 @@ import (
 // Kind says how a [Field] is written as text and in JSON.
 type Kind uint8
 
-// The kinds of field. Those before KindGID are integers of at most 64 bits, and
-// the others start on a byte.
+// The kinds of field. Later releases may add more. An integer has at most 64 bits,
+// and any other field starts on a byte: see [Kind.IsInteger].
 const (
 	KindUint   Kind = iota // decimal
 	KindHex                // hex; in JSON a number up to 32 bits, and a string beyond

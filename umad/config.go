@@ -7,10 +7,12 @@ import (
 	"github.com/ibwire/ibwire/rmpp"
 )
 
-// NoRetries, as Config.Retries, sends each request once.
+// NoRetries, as Config.Retries, sends each request once. It does not apply to the
+// Retries of an [rmpp.Config].
 const NoRetries = -1
 
 // Config holds an [Agent]'s settings. A nil Config or a zero field means the default.
+// So does a negative one, unless its comment gives that a meaning.
 type Config struct {
 	// Timeout is how long the first try awaits an answer. The default is 1 s.
 	// Under Features.RMPP it must cover the whole transfer of the answer, and

@@ -8,8 +8,9 @@ import (
 	"github.com/ibwire/ibwire/mad"
 )
 
-// A Transport is one local port. It is safe for concurrent use. Package
-// transporttest checks an implementation.
+// A Transport is one local port. It is safe for concurrent use, and after Close
+// its Bind, Info and Events fail with [ErrClosed]. Package transporttest checks
+// an implementation.
 type Transport interface {
 	// Bind registers for one class. It fails with [ErrInUse] if another Conn
 	// on the port serves one of b's methods.
@@ -28,9 +29,18 @@ type Transport interface {
 // A Conn sends and receives the MADs of one class. Many goroutines may Send
 // while one calls Recv. Both return ctx's error once ctx has ended, and
 // [ErrClosed] after Close.
+//
+// A request goes to the Conn whose [Binding] serves it. A response, as
+// [mad.Header.IsResponse] tells, goes to the Conn that asked, even if another
+// on the port used the same TID.
 type Conn interface {
 	// Send neither changes nor retains p. It may rewrite the upper 32 TID bits
-	// of a request on the wire. A nil error does not mean that p arrived.
+	// of a request on the wire, to tell which Conn asked. A nil error does not
+	// mean that p arrived.
+	//
+	// It refuses what it would have to change: Data that is shorter than the
+	// common header or too long, an Addr that fails [Addr.Validate], and a
+	// P_Key or local GID that is not in the port's tables.
 	Send(ctx context.Context, p *Packet) error
 	// Recv overwrites p, reusing or growing p.Data. A Recv that ctx ends
 	// consumes nothing. Any other error is final for the Conn.
@@ -96,7 +106,8 @@ type LocalPort struct {
 	// Addr if the port knows of none.
 	SM Addr
 	// PKeys and GIDs are the port's tables by index, without trailing empty
-	// slots. Other empty slots are zero.
+	// slots. Other empty slots are zero. An active port has at least one of
+	// each, and its first GID ends in GUID.
 	PKeys []mad.PKey
 	GIDs  []mad.GID
 }
