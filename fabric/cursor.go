@@ -23,7 +23,11 @@ func isDigit(r rune) bool { return '0' <= r && r <= '9' }
 
 func isHexDigit(r rune) bool { return isDigit(r) || 'a' <= r && r <= 'f' || 'A' <= r && r <= 'F' }
 
-func (c *cursor) skipBlanks() { c.rest = strings.TrimLeftFunc(c.rest, isBlank) }
+func (c *cursor) skipBlanks() {
+	if c.rest != "" && (c.rest[0] <= ' ' || c.rest[0] > '~') {
+		c.rest = strings.TrimLeftFunc(c.rest, isBlank)
+	}
+}
 
 func (c *cursor) atEnd() bool {
 	c.skipBlanks()

@@ -242,10 +242,11 @@ func portEnd(c *cursor) (port mad.PortNum, last string) {
 // parenGUID returns the port GUID in a parenthesis, or 0 if it holds a port label such as "1" or "1/1/1".
 func parenGUID(s string) mad.GUID {
 	const longestNumericLabel = 3
-	if guid, err := mad.ParseGUID(strings.TrimSpace(s)); err == nil && len(s) > longestNumericLabel {
-		return guid
+	if len(s) <= longestNumericLabel {
+		return 0
 	}
-	return 0
+	guid, _ := mad.ParseGUID(strings.TrimSpace(s))
+	return guid
 }
 
 func (r *textReader) portLine(l line, c *cursor, declaresAlias bool) error {
