@@ -321,7 +321,7 @@ func TestKeys(t *testing.T) {
 			if !req.Trusted {
 				return sa.ErrInvalidRequest
 			}
-			yield(&sa.PKeyTableRecord{LID: req.Addr.LID})
+			yield(&sa.PKeyTableRecord{LID: req.From.LID})
 			return nil
 		}))
 		n.setDrop(func(from, _ mad.LID, b []byte) bool {

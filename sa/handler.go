@@ -11,7 +11,7 @@ import (
 
 // Request is what a [Handler]'s function is asked.
 type Request[R any] struct {
-	Addr   umad.Addr // the requester
+	From   umad.Addr // the requester
 	Method mad.Method
 	// Trusted says that the request carried [ServerConfig.SMKey]. Hide M_Keys,
 	// service keys, P_Key tables and group members from the others.
@@ -59,7 +59,7 @@ func newHandler[R any, P mad.Ptr[R]](hasFunc bool, serve func(context.Context, *
 	}
 	s := P(new(R)).Schema()
 	return Handler{schema: s, methods: methods, serve: func(ctx context.Context, c *call) error {
-		req := &Request[R]{Addr: c.req.Addr, Method: c.req.Header.Method, Trusted: c.trusted, Limit: 1}
+		req := &Request[R]{From: c.req.Addr, Method: c.req.Header.Method, Trusted: c.trusted, Limit: 1}
 		req.Query.Mask, req.Query.Modifier = c.mask, c.req.Header.Modifier
 		// A request sent over RMPP may stop after the last field that counts.
 		record := make([]byte, s.Size)
@@ -128,7 +128,7 @@ func HandleGetMulti(src Source[PathRecord]) Handler {
 			return err
 		}
 		a := newAnswer(ctx, c, new(Masked[PathRecord]))
-		pair := Request[PathRecord]{Addr: req.Addr, Method: req.Method, Trusted: req.Trusted, Limit: a.limit}
+		pair := Request[PathRecord]{From: req.From, Method: req.Method, Trusted: req.Trusted, Limit: a.limit}
 		return a.finish(q.eachPath(ctx, src, pair, a.add))
 	}, mad.MethodGetMulti)
 }

@@ -121,7 +121,7 @@ func (s *Server) Close() error { return s.agent.Close() }
 func (s *Server) Stats() umad.Stats { return s.agent.Stats() }
 
 // Report sends a notice to a subscriber, and waits until it is acknowledged.
-// addr is the [Request.Addr] of the subscriber's Set of [mad.InformInfo].
+// addr is the [Request.From] of the subscriber's Set of [mad.InformInfo].
 func (s *Server) Report(ctx context.Context, addr umad.Addr, n *mad.Notice) error {
 	wire, err := n.AppendBinary(nil)
 	if err != nil {

@@ -47,7 +47,7 @@ func (s *trapSA) set(_ context.Context, req *sa.Request[mad.InformInfo]) (mad.In
 	case info.Subscribe == 0:
 		delete(s.held, key)
 	default:
-		s.held[key] = req.Addr
+		s.held[key] = req.From
 	}
 	return info, nil
 }

@@ -116,14 +116,14 @@ func (m *manager) handlers() []sa.Handler {
 // source runs fn with the fabric locked, so that a table shows one moment, and tells it who asks.
 func source[Q, R any](m *manager, fn func(asker *port, req *sa.Request[Q], yield func(*R) bool) error) func(context.Context, *sa.Request[Q], func(*R) bool) error {
 	return func(_ context.Context, req *sa.Request[Q], yield func(*R) bool) error {
-		return m.serve(req.Addr, func(asker *port) error { return fn(asker, req, yield) })
+		return m.serve(req.From, func(asker *port) error { return fn(asker, req, yield) })
 	}
 }
 
 // update is source for a Set or a Delete.
 func update[R any](m *manager, fn func(asker *port, req *sa.Request[R]) (R, error)) func(context.Context, *sa.Request[R]) (R, error) {
 	return func(_ context.Context, req *sa.Request[R]) (r R, err error) {
-		err = m.serve(req.Addr, func(asker *port) (err error) {
+		err = m.serve(req.From, func(asker *port) (err error) {
 			r, err = fn(asker, req)
 			return err
 		})

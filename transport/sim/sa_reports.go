@@ -29,7 +29,7 @@ type subscription struct {
 func (m *manager) subscribe(asker *port, req *sa.Request[mad.InformInfo]) (mad.InformInfo, error) {
 	asked := req.Query.Record
 	info := asked
-	info.Subscribe, info.QPN, info.Unknown = 1, req.Addr.QP, mad.Unknown{}
+	info.Subscribe, info.QPN, info.Unknown = 1, req.From.QP, mad.Unknown{}
 	same := func(s *subscription) bool {
 		other := s.info
 		other.RespTimeValue = info.RespTimeValue
@@ -49,7 +49,7 @@ func (m *manager) subscribe(asker *port, req *sa.Request[mad.InformInfo]) (mad.I
 	case len(m.subscriptions) >= maxSubscriptions:
 		return asked, sa.ErrNoResources
 	default:
-		m.subscriptions = append(m.subscriptions, &subscription{port: asker, addr: req.Addr, info: info, trusted: req.Trusted})
+		m.subscriptions = append(m.subscriptions, &subscription{port: asker, addr: req.From, info: info, trusted: req.Trusted})
 	}
 	return asked, nil
 }
