@@ -148,13 +148,19 @@ const backstop = 500 * time.Millisecond
 func (a *Agent) roundTrip(ctx context.Context, c *call) error {
 	a.register(c)
 	timeout, waited := a.cfg.Timeout, time.Duration(0)
+	isTransfer := isRMPP(a.binding.Class, c.request.Data)
 	for try := 0; ; try++ {
+		var began time.Time
+		if isTransfer {
+			began = time.Now()
+		}
 		err := a.try(ctx, c, timeout, try)
 		if !errors.Is(err, errLost) && !errors.Is(err, errNoAnswer) {
 			return err
 		}
 		waited += timeout
-		if a.connSegments(c) {
+		// A try that long was spent on segments, which the Conn has retried already.
+		if a.connSegments(c) && (errors.Is(err, errNoAnswer) || time.Since(began) >= 2*timeout) {
 			return a.timedOut(c, fmt.Errorf("%w: the peer did not answer the transfer, or stopped it", ErrTimeout))
 		}
 		if try >= a.cfg.Retries {
@@ -163,7 +169,7 @@ func (a *Agent) roundTrip(ctx context.Context, c *call) error {
 		a.count(&a.stats.Retries)
 		// A retry keeps its TID so that a slow answer still counts, unless the
 		// peer would take it for a finished transfer or the Conn still holds it.
-		if c.segmented || a.features.Retry && errors.Is(err, errNoAnswer) {
+		if isTransfer || a.features.Retry && errors.Is(err, errNoAnswer) {
 			a.register(c)
 		}
 		timeout += min(timeout, a.cfg.MaxTimeout-timeout)

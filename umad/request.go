@@ -106,9 +106,11 @@ func (a *Agent) converse(ctx context.Context, c *call, resp *Message) (*Message,
 	busyWait, redirects := firstBusyWait, 0
 	for {
 		if err := a.roundTrip(ctx, c); err != nil {
-			if ctx.Err() == nil && redirected {
+			// Even a cancelled request forgets: callers may never wait out a dead target.
+			if redirected {
 				a.forgetRedirect(first)
-			} else if ctx.Err() != nil && busy != nil {
+			}
+			if ctx.Err() != nil && busy != nil {
 				err = fmt.Errorf("%w while the answer was %w", err, busy)
 			}
 			return a.offendingResponse(c), err
@@ -143,10 +145,18 @@ func (a *Agent) converse(ctx context.Context, c *call, resp *Message) (*Message,
 			}
 			a.redirect(c, first, a.complete(target))
 			redirected = true
+		case redirected && redirects == 0 && isUnserved(status):
+			// The remembered target has gone, and its kernel answers for it.
+			a.forgetRedirect(first)
+			c.request.Addr, redirected = first, false
 		default:
 			return resp.clone(), err
 		}
 	}
+}
+
+func isUnserved(s mad.Status) bool {
+	return s.InvalidField() != 0 && s.InvalidField() != mad.StatusInvalidValue
 }
 
 func (a *Agent) pause(ctx context.Context, c *call, d time.Duration) error {

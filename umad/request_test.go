@@ -397,3 +397,51 @@ func TestBadRequestsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestDeadRedirectTargetIsForgotten(t *testing.T) {
+	for name, failures := range map[string]int{"silent past the deadline": 1, "refused by its kernel": 0} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := newPort()
+				p.answerWith(func(n int, sent umad.Packet) []umad.Packet {
+					switch {
+					case n == 0:
+						return []umad.Packet{reply(sent, redirectTo(mad.ClassPortInfo{RedirectLID: 9}))}
+					case n == 1 || sent.Addr.LID == serverLID:
+						return []umad.Packet{reply(sent)}
+					}
+					return []umad.Packet{reply(sent, status(mad.StatusUnsupportedAttribute))}[failures:]
+				})
+				a, failed := newAgent(t, p, vendor, nil), 0
+				for range 4 {
+					ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+					if a.Do(ctx, get(), new(umad.Message)) != nil {
+						failed++
+					}
+					cancel()
+				}
+				if failed != failures {
+					t.Errorf("%d requests failed, want %d", failed, failures)
+				}
+			})
+		})
+	}
+}
+
+// Linux retries the segments of a transfer, but never one that was acknowledged whole.
+func TestTriesOfATransferThatTheKernelSends(t *testing.T) {
+	for timeouts, want := range map[time.Duration][]time.Duration{1: seconds(0, 1, 2, 3), 4: seconds(0)} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPort()
+			p.features = umad.Features{Retry: true, RMPP: true}
+			p.play(func(sent umad.Packet) error {
+				time.AfterFunc(timeouts*sent.Timeout, func() { p.inbox <- umad.Packet{Data: sent.Data[:24], Err: umad.ErrTimeout} })
+				return nil
+			})
+			err := newAgent(t, p, vendor, nil).Do(t.Context(), set(nil), new(umad.Message))
+			if times, tids := sendTimes(p); !errors.Is(err, umad.ErrTimeout) || !cmp.Equal(times, want) || tids != len(want) {
+				t.Errorf("%v; sent at %v under %d TIDs", err, times, tids)
+			}
+		})
+	}
+}
