@@ -69,7 +69,7 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	}
 	c.config.MaxMultiPathGIDs = cmp.Or(c.config.MaxMultiPathGIDs, 11)
 	c.config.CheckInterval = cmp.Or(c.config.CheckInterval, time.Minute)
-	c.sm.transport, c.sm.fixed = t, c.config.Addr
+	c.sm.transport, c.sm.fixed, c.sm.turn = t, c.config.Addr, make(chan struct{}, 1)
 
 	binding := umad.Binding{Class: mad.ClassSA, Version: classVersion}
 	if c.config.Agent.Timeout == 0 {
@@ -110,9 +110,9 @@ func (c *Client) Stats() umad.Stats { return c.agent.Stats() }
 
 // localGID returns the port's first GID, which has the subnet's own prefix.
 func (c *Client) localGID(ctx context.Context) (mad.GID, error) {
-	port, err := c.transport.Info(ctx)
+	port, err := c.sm.localPort(ctx, smMaxAge)
 	if err != nil {
-		return mad.GID{}, fmt.Errorf("read the local port: %w", err)
+		return mad.GID{}, err
 	}
 	if len(port.GIDs) == 0 || port.GIDs[0].IsZero() {
 		return mad.GID{}, fmt.Errorf("port %d of %s has no GID", port.Port, port.Device)
@@ -158,7 +158,7 @@ func (c *Client) explain(ctx context.Context, req request, err error) error {
 	op.What = req.asked.Name
 	switch trusted := c.config.SMKey != 0; {
 	case errors.Is(op.Err, umad.ErrTimeout):
-		if port, err := c.transport.Info(ctx); err == nil && port.State != mad.PortActive {
+		if port, err := c.sm.localPort(ctx, 0); err == nil && port.State != mad.PortActive {
 			op.Err = fmt.Errorf("%w; port %d of %s is %v", op.Err, port.Port, port.Device, port.State)
 		} else if trusted {
 			op.Err = fmt.Errorf("%w (an SA also stays silent when the SM_Key is wrong)", op.Err)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
@@ -21,39 +21,58 @@ const (
 
 var errSMKeepsMoving = fmt.Errorf("%w: the SM moved more than %d times during the request", umad.ErrTimeout, maxFailovers)
 
-// A locator knows where the SA is.
+// A locator knows the local port, and from that where the SA is.
 type locator struct {
 	transport umad.Transport
-	fixed     umad.Addr // if not zero, the answer for good
+	fixed     umad.Addr // if not zero, the SA's address for good
 
-	mu     sync.Mutex
-	addr   umad.Addr
+	// turn guards the rest. One read serves all who wait for it, since on
+	// hardware a read can take a firmware command for each P_Key slot.
+	turn   chan struct{}
+	port   umad.LocalPort
 	readAt time.Time
+	reads  atomic.Uint64 // that have begun
 }
+
+// localPort returns the port as read within maxAge, or since the call. The
+// caller must not change its tables.
+func (l *locator) localPort(ctx context.Context, maxAge time.Duration) (umad.LocalPort, error) {
+	begun := l.reads.Load()
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return umad.LocalPort{}, ctx.Err()
+	}
+	// A port with no SM is about to change, so that state is not kept.
+	if !l.readAt.IsZero() && (l.reads.Load() > begun || hasSM(l.port) && time.Since(l.readAt) < maxAge) {
+		return l.port, nil
+	}
+	l.reads.Add(1)
+	port, err := l.transport.Info(ctx)
+	if err != nil {
+		l.readAt = time.Time{}
+		return umad.LocalPort{}, fmt.Errorf("read the local port: %w", err)
+	}
+	l.port, l.readAt = port, time.Now()
+	return port, nil
+}
+
+func hasSM(port umad.LocalPort) bool { return port.SM.LID.IsUnicast() || port.SM.HasGRH() }
 
 // find returns the SA's address, as read from the port within maxAge.
 func (l *locator) find(ctx context.Context, maxAge time.Duration) (umad.Addr, error) {
 	if l.fixed != (umad.Addr{}) {
 		return l.fixed, nil
 	}
-	l.mu.Lock()
-	addr, readAt := l.addr, l.readAt
-	l.mu.Unlock()
-	if !readAt.IsZero() && time.Since(readAt) < maxAge {
-		return addr, nil
-	}
-	port, err := l.transport.Info(ctx)
+	port, err := l.localPort(ctx, maxAge)
 	if err != nil {
-		return umad.Addr{}, fmt.Errorf("read the local port: %w", err)
+		return umad.Addr{}, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !port.SM.LID.IsUnicast() && !port.SM.HasGRH() {
-		l.readAt = time.Time{}
+	if !hasSM(port) {
 		return umad.Addr{}, fmt.Errorf("%w: port %d of %s is %v, with SM LID %v", ErrNoSM, port.Port, port.Device, port.State, port.SM.LID)
 	}
-	l.addr, l.readAt = port.SM, time.Now()
-	return l.addr, nil
+	return port.SM, nil
 }
 
 // follow calls ask with the SA's address, and again if that fails and the SM

@@ -164,6 +164,11 @@ func (k *keeper) stillHeld(ctx context.Context) bool {
 		if err == nil {
 			records, err = GetTable(ctx, s.client, InformInfoQuery{SubscriberGID: &gid})
 		}
+		if errors.Is(err, umad.ErrTimeout) || errors.Is(err, ErrNoSM) || errors.Is(err, mad.StatusError{Status: mad.StatusBusy}) {
+			// A silent SA may be restarting, and would then take them as new.
+			held = ctx.Err() != nil
+			return nil
+		}
 		if err != nil {
 			// The record is optional. An SA that takes the subscriptions again
 			// has at least been there.

@@ -79,9 +79,12 @@ func (c *Client) ResolvePath(ctx context.Context, q PathQuery) (PathRecord, erro
 // PathAddr returns the address of QP1 at the end of p, which must start at the
 // local port. It has a GRH if the path leaves the subnet or is multicast.
 func (c *Client) PathAddr(ctx context.Context, p PathRecord) (umad.Addr, error) {
-	port, err := c.transport.Info(ctx)
+	port, err := c.sm.localPort(ctx, smMaxAge)
+	if err == nil && p.SLID>>port.LMC != port.LID>>port.LMC { // the LID may just have changed
+		port, err = c.sm.localPort(ctx, 0)
+	}
 	if err != nil {
-		return umad.Addr{}, fmt.Errorf("read the local port: %w", err)
+		return umad.Addr{}, err
 	}
 	pathBits := mad.LID(1)<<port.LMC - 1
 	if p.SLID&^pathBits != port.LID&^pathBits {

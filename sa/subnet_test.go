@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/ibwire/ibwire/internal/seeded"
 	"github.com/ibwire/ibwire/mad"
@@ -105,6 +106,7 @@ type port struct {
 	*subnet
 	info      umad.LocalPort
 	infoReads int
+	infoTakes time.Duration
 	conns     []*conn
 	askers    map[uint32]*conn
 	listeners []chan umad.Event
@@ -129,6 +131,7 @@ func (p *port) moveSM(lid mad.LID, events ...umad.EventKind) {
 }
 
 func (p *port) Info(context.Context) (umad.LocalPort, error) {
+	time.Sleep(p.infoTakes)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.infoReads++

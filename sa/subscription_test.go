@@ -292,6 +292,15 @@ func TestRenewal(t *testing.T) {
 		wantEvents(t, sub, 61*time.Second, "gap")
 		s.wantHeld(t, 64)
 	})
+	inBubble(t, "a restart that spans the check", func(t *testing.T, n *subnet) {
+		s := n.serveTraps(smLID, true)
+		sub := subscribe(t, n.client(nil), 64)
+		back := time.Now().Add(72 * time.Second)
+		n.setDrop(func(_, _ mad.LID, _ []byte) bool { return time.Now().Before(back) })
+		s.restart(false)
+		wantEvents(t, sub, 10*time.Minute, "gap")
+		s.wantHeld(t, 64)
+	})
 	inBubble(t, "an SA without InformInfoRecord", func(t *testing.T, n *subnet) {
 		s := n.serveTraps(smLID, false)
 		sub := subscribe(t, n.client(nil), 64)
