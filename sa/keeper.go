@@ -3,11 +3,13 @@ package sa
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
 
