@@ -89,7 +89,7 @@ func (c *saCheck) pester(requests []Request, streams []Stream) {
 	defer conn.Close()
 	var packets [][]byte
 	for i, r := range requests {
-		r.Header.TID = mad.TID(1<<31 + i)
+		r.Header.TID = 1<<31 + mad.TID(i)
 		if r.RMPP {
 			packets = append(packets, segmentsOf(&r.Message)...)
 			continue
@@ -144,7 +144,7 @@ func (c *saCheck) judge(method mad.Method, q rawQuery, resp *umad.Message, err e
 	switch {
 	case len(want) <= 1:
 		return c.compare([][]byte{got}, want)
-	case c.layout.Name != "PathRecord":
+	case c.Name != "PathRecord":
 		return fmt.Errorf("got one record, but %s", matching(want))
 	case c.indexOf(want, got) < 0:
 		return c.compare([][]byte{got}, nil)

@@ -64,3 +64,20 @@ func TestScheduleOfAnotherTopology(t *testing.T) {
 		t.Errorf("Start: %v", err)
 	}
 }
+
+func TestSchedulesSuitAFabricWithoutSM(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		topology := fuzz.Topologies(fuzz.Valid).Draw(t, "topology").Topology
+		schedule := fuzz.Schedules(topology).Draw(t, "faults")
+		rapid.SyncTest(t, func(t *rapid.T) {
+			f := owned(sim.New(topology, &sim.Config{NoSM: true}))(t)
+			stop := must(schedule.Start(f))(t)
+			time.Sleep(2 * time.Second)
+			stop()
+			c := owned(smp.NewClient(t.Context(), must(f.Open(0, nil))(t), nil))(t)
+			if info := must(smp.Get[smp.NodeInfo](t.Context(), c, smp.Direct(1), 0))(t); info.NodeGUID != topology.Nodes[1].GUID {
+				t.Fatalf("the first hop leads to %v", info.NodeGUID)
+			}
+		})
+	})
+}

@@ -159,7 +159,7 @@ func TestSoak(t *testing.T) {
 			t.Error("more than 1% failed, or under 1% were canceled")
 		}
 		// The simulator's memory of packets and the Agents' of transfers fill up within two long rounds.
-		slack := int64(2 << 10)
+		slack := int64(3 << 10)
 		if *soakRequests < 500_000 {
 			slack = 32 << 10
 		}

@@ -39,7 +39,14 @@ func upTo(t *rapid.T, most int) int { return rapid.IntRange(0, most).Draw(t, "")
 func maybe(t *rapid.T) bool { return rapid.Bool().Draw(t, "") }
 
 // rarely is true one time in eight.
-func rarely(t *rapid.T) bool { return maybe(t) && maybe(t) && maybe(t) }
+func rarely(t *rapid.T) bool {
+	for range 3 { // a draw from a range would favour its ends
+		if !maybe(t) {
+			return false
+		}
+	}
+	return true
+}
 
 // unsigned draws a value of the given width, small and extreme ones more often than the rest.
 func unsigned[T ~uint8 | ~uint16 | ~uint32 | ~uint64](t *rapid.T, width int) T {

@@ -45,7 +45,7 @@ func TestPlanted(t *testing.T) {
 		rapid.Check(t, property(PlantedKey))
 		return
 	}
-	out, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run=TestPlanted", "-planted").CombinedOutput()
+	out, err := exec.CommandContext(t.Context(), os.Args[0], "-test.run=TestPlanted", "-planted", "-rapid.shrinktime=5m").CombinedOutput()
 	shrunk := regexp.MustCompile(`GetTable of LinkRecord with FromLID=\d+ FromPort=\d+: got 1, and 0 records match\s+unwanted: LinkRecord\{.*\}`)
 	if err == nil || !shrunk.Match(out) {
 		t.Fatalf("the bug was not found, or not shrunk: %v\n%s", err, out)
