@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,6 +21,8 @@ const (
 	neighbourLife = time.Second
 	// duplicateWait bounds the wait for an earlier send of the same TID to leave.
 	duplicateWait = 32 * time.Millisecond
+	// wellKnownSA is the GUID by which Linux's own SA client addresses the SA in a GRH.
+	wellKnownSA mad.GUID = 1<<57 | 2
 )
 
 // sender is the state of Send. It belongs to whoever holds the turn.
@@ -31,6 +34,8 @@ type sender struct {
 
 	neighbour mad.GID
 	reached   time.Time
+
+	passedWithoutGRH atomic.Bool // read without the turn
 }
 
 func (c *conn) Send(ctx context.Context, p *umad.Packet) error {
@@ -49,6 +54,10 @@ func (c *conn) Send(ctx context.Context, p *umad.Packet) error {
 		return err
 	}
 	err = c.post(ctx, &h, p.Data, size)
+	if c.class == mad.ClassSA && c.wantsGRH(&h, err) {
+		h.hasGRH, h.gid = true, mad.NewGID(c.port.gids.valueAt(0).Prefix(), wellKnownSA)
+		err = c.post(ctx, &h, p.Data, size)
+	}
 	// The kernel refuses a TID that is still in flight. A MAD that expects no
 	// answer is so only until its completion, which we cannot see.
 	for wait := time.Millisecond; errors.Is(err, syscall.EINVAL) && p.Timeout <= 0 && wait < duplicateWait; wait *= 2 {
@@ -64,7 +73,16 @@ func (c *conn) Send(ctx context.Context, p *umad.Packet) error {
 	if err == nil {
 		return nil
 	}
+	if c.wantsGRH(&h, err) {
+		return fmt.Errorf("write %s (a virtual function may need a GID in every address): %w", c.port.Path, err)
+	}
 	return c.explainWrite(ctx, err)
+}
+
+// wantsGRH recognises a port that refuses every address without a GRH, which
+// sysfs does not tell. Until such a write has passed, none can be a duplicate.
+func (c *conn) wantsGRH(h *header, err error) bool {
+	return errors.Is(err, syscall.EINVAL) && !h.hasGRH && c.port.isInfiniBand() && !c.tx.passedWithoutGRH.Load()
 }
 
 // wireSize checks a message and returns how many bytes of it to write.
@@ -108,12 +126,14 @@ func (c *conn) post(ctx context.Context, h *header, data []byte, size int) error
 
 	peer := mad.GID(h.gid)
 	resolved := c.port.isInfiniBand() || peer == tx.neighbour && time.Since(tx.reached) < neighbourLife
-	tx.quick = resolved && size <= mad.Size
-	if resolved {
+	const hopCount = 7
+	local := c.class == mad.ClassSMDirected && data[hopCount] == 0
+	tx.quick = resolved && size <= mad.Size && !c.class.IsSM()
+	if resolved && !local {
 		return c.writeAndYield(peer)
 	}
-	// On RoCE the kernel resolves the neighbour inside write, for up to a
-	// second and whatever O_NONBLOCK says. The caller must be free to leave.
+	// Whatever O_NONBLOCK says, write sleeps while the kernel resolves a RoCE
+	// neighbour or the firmware answers a local SMP. The caller must be free to leave.
 	result := make(chan error, 1)
 	go func() { result <- c.writeAndYield(peer) }()
 	select {
@@ -135,6 +155,9 @@ func (c *conn) writeAndYield(peer mad.GID) error {
 	}
 	if tx.reached = (time.Time{}); err == nil {
 		tx.neighbour, tx.reached = peer, time.Now()
+		if peer.IsZero() {
+			tx.passedWithoutGRH.Store(true)
+		}
 	}
 	if cap(tx.buffer) > keptBufferSize {
 		tx.buffer = nil
