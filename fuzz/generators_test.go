@@ -153,7 +153,7 @@ func TestGeneratedKeysAreNotPrinted(t *testing.T) {
 	g, redacted := fuzz.Queries(fuzz.Valid, secret), false
 	for seed := range 50 {
 		text := fmt.Sprintf("%#v %[1]v", g.Example(seed))
-		if redacted = redacted || strings.Contains(text, "redacted"); strings.Contains(text, "feedface") || strings.Contains(text, fmt.Sprint(0xfeedfacecafe)) {
+		if redacted = redacted || strings.Contains(text, "redacted"); strings.Contains(text, "feedface") || strings.Contains(text, fmt.Sprint(uint64(secret.SMInfo.SMKey))) {
 			t.Fatal(text)
 		}
 	}
