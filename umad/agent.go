@@ -26,8 +26,11 @@ type Agent struct {
 	goroutines sync.WaitGroup
 	closeOnce  sync.Once
 
-	idleCalls   chan *call // the window
-	packetsSent atomic.Uint64
+	calls     []*call // the window
+	idleCalls chan *call
+	// These spare each request the lock.
+	requests, packetsSent atomic.Uint64
+	wasRedirected         atomic.Bool
 
 	// mu guards what follows, and is never held across a call of the Conn.
 	mu        sync.Mutex
@@ -66,7 +69,9 @@ func NewAgent(ctx context.Context, t Transport, b Binding, cfg *Config) (*Agent,
 	a.nextTID = rand.Uint32()
 	a.idleCalls = make(chan *call, a.cfg.Window)
 	for range a.cfg.Window {
-		a.idleCalls <- newCall()
+		c := newCall()
+		a.calls = append(a.calls, c)
+		a.idleCalls <- c
 	}
 	if a.runsRMPP() {
 		a.startTransfers()
@@ -108,16 +113,29 @@ func (a *Agent) Features() Features { return a.features }
 func (a *Agent) Done() <-chan struct{} { return a.ctx.Done() }
 
 // Err returns nil until Done is closed, and then [ErrClosed] or why the Conn failed.
-func (a *Agent) Err() error { return context.Cause(a.ctx) }
+func (a *Agent) Err() error {
+	if a.ctx.Err() == nil { // cheaper than Cause
+		return nil
+	}
+	return context.Cause(a.ctx)
+}
+
+func (a *Agent) end(cause error) {
+	a.mu.Lock() // so that nothing starts a goroutine after this
+	a.stop(cause)
+	a.mu.Unlock()
+	for _, c := range a.calls {
+		c.timer.Stop()
+		c.signal()
+	}
+}
 
 // Close fails the requests under way with [ErrClosed] and waits for every
 // goroutine of the Agent, so a Handler must not call it.
 func (a *Agent) Close() error {
 	var err error
 	a.closeOnce.Do(func() {
-		a.mu.Lock() // so that nothing starts a goroutine after this
-		a.stop(ErrClosed)
-		a.mu.Unlock()
+		a.end(ErrClosed)
 		err = a.conn.Close()
 		a.goroutines.Wait()
 	})

@@ -12,9 +12,13 @@ import (
 
 // A call is one place in the window. It is reused, so that a request allocates nothing.
 type call struct {
-	wake    chan struct{}
-	timer   *time.Timer
-	scratch Packet
+	// wake is the one thing that a caller waits on besides its context: it is
+	// signalled by any progress, by the timer and by the end of the Agent.
+	wake     chan struct{}
+	timer    *time.Timer
+	firesAt  time.Time
+	deadline time.Time // of the present try
+	scratch  Packet
 
 	// These are fixed while the call is pending.
 	request   Packet
@@ -39,9 +43,40 @@ type progress struct {
 }
 
 func newCall() *call {
-	c := &call{wake: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+	c := &call{wake: make(chan struct{}, 1)}
+	c.timer = time.AfterFunc(time.Hour, c.signal)
 	c.timer.Stop()
 	return c
+}
+
+// wakeBy makes the timer fire by c.deadline. One left from an earlier request
+// will do, which spares most requests the cost of setting it.
+func (c *call) wakeBy(now time.Time) {
+	if !now.Before(c.firesAt) || c.deadline.Before(c.firesAt) {
+		c.firesAt = c.deadline
+		c.timer.Reset(c.deadline.Sub(now))
+	}
+}
+
+func (c *call) endTryAfter(d time.Duration) {
+	now := time.Now()
+	c.deadline = now.Add(d)
+	c.wakeBy(now)
+}
+
+// sleep waits for a signal, and reports false if ctx ended first.
+func (c *call) sleep(ctx context.Context) bool {
+	done := ctx.Done()
+	if done == nil {
+		<-c.wake
+		return true
+	}
+	select {
+	case <-c.wake:
+		return true
+	case <-done:
+		return false
+	}
 }
 
 func (c *call) settled() bool { return c.answered || c.err != nil }
@@ -103,7 +138,6 @@ func (a *Agent) release(c *call) {
 	if x != nil {
 		a.pump(x, &c.scratch)
 	}
-	c.timer.Stop()
 	c.mismatch = ""
 	c.request.Data, c.response.Data = trimmed(c.request.Data), trimmed(c.response.Data)
 	a.idleCalls <- c
@@ -207,7 +241,7 @@ func (a *Agent) try(ctx context.Context, c *call, timeout time.Duration, try int
 		if err := a.sendSegments(ctx, c, timeout); err != nil {
 			return err
 		}
-		c.timer.Reset(timeout)
+		c.endTryAfter(timeout)
 		return a.await(ctx, c)
 	}
 	wait := timeout
@@ -229,33 +263,33 @@ func (a *Agent) try(ctx context.Context, c *call, timeout time.Duration, try int
 	if err := a.send(ctx, &c.request); err != nil {
 		return a.interrupt(c, err, false)
 	}
-	c.timer.Reset(wait)
+	c.endTryAfter(wait)
 	return a.await(ctx, c)
 }
 
 // await waits for c's answer or the end of its try.
 func (a *Agent) await(ctx context.Context, c *call) error {
-	for expired := false; ; {
+	for woken := false; ; woken = true {
 		a.mu.Lock()
 		p := c.progress
 		a.mu.Unlock()
 		switch {
 		case p.answered || p.err != nil:
 			return p.err
+		case a.Err() != nil:
+			return a.interrupt(c, a.Err(), false)
 		case p.receiving:
 		case p.lost:
 			return errLost
-		case expired:
-			return errNoAnswer
+		case woken:
+			now := time.Now()
+			if !now.Before(c.deadline) {
+				return errNoAnswer
+			}
+			c.wakeBy(now)
 		}
-		select {
-		case <-c.wake:
-		case <-c.timer.C:
-			expired = true
-		case <-ctx.Done():
+		if !c.sleep(ctx) {
 			return a.interrupt(c, ctx.Err(), true)
-		case <-a.Done():
-			return a.interrupt(c, a.Err(), false)
 		}
 	}
 }

@@ -170,12 +170,11 @@ func (a *Agent) sendSegments(ctx context.Context, c *call, answerWait time.Durat
 		if p.err != nil || p.answered || !p.sending {
 			return p.err
 		}
-		select {
-		case <-c.wake:
-		case <-ctx.Done():
+		if err := a.Err(); err != nil {
+			return a.interrupt(c, err, false)
+		}
+		if !c.sleep(ctx) {
 			return a.interrupt(c, ctx.Err(), false)
-		case <-a.Done():
-			return a.interrupt(c, a.Err(), false)
 		}
 	}
 }

@@ -18,7 +18,7 @@ func (a *Agent) receiveLoop() {
 	for {
 		// Close ends Recv, which is cheaper than a context to watch.
 		if err := a.conn.Recv(context.Background(), &p); err != nil {
-			a.stop(err)
+			a.end(err)
 			return
 		}
 		a.mu.Lock()

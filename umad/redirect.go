@@ -39,6 +39,7 @@ func (a *Agent) redirect(c *call, first, target Addr) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.stats.Redirects++
+	a.wasRedirected.Store(true)
 	if len(a.redirects) >= maxRedirectsKept {
 		clear(a.redirects)
 	}
@@ -46,6 +47,9 @@ func (a *Agent) redirect(c *call, first, target Addr) {
 }
 
 func (a *Agent) recallRedirect(addr *Addr) bool {
+	if !a.wasRedirected.Load() {
+		return false
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	target, ok := a.redirects[hostOf(*addr)]

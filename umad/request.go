@@ -92,7 +92,7 @@ func (a *Agent) prepare(ctx context.Context, m *Message, expected mad.Method) (*
 	c.header, c.expected = m.Header, expected
 	c.header.Class = a.binding.Class
 	c.segmented = a.runsRMPP() && isRMPP(a.binding.Class, c.request.Data)
-	a.count(&a.stats.Requests)
+	a.requests.Add(1)
 	return c, nil
 }
 
@@ -130,7 +130,7 @@ func (a *Agent) converse(ctx context.Context, c *call, resp *Message) (*Message,
 			if time.Since(busySince)+busyWait > a.cfg.BusyTimeout {
 				return resp.clone(), err
 			}
-			if err := a.pause(ctx, c, busyWait); err != nil {
+			if err := a.pause(ctx, busyWait); err != nil {
 				return resp.clone(), fmt.Errorf("%w while the answer was %w", err, busy)
 			}
 			busyWait = min(2*busyWait, lastBusyWait)
@@ -159,10 +159,9 @@ func isUnserved(s mad.Status) bool {
 	return s.InvalidField() != 0 && s.InvalidField() != mad.StatusInvalidValue
 }
 
-func (a *Agent) pause(ctx context.Context, c *call, d time.Duration) error {
-	c.timer.Reset(d)
+func (a *Agent) pause(ctx context.Context, d time.Duration) error {
 	select {
-	case <-c.timer.C:
+	case <-time.After(d):
 		return nil
 	case <-ctx.Done():
 		a.count(&a.stats.Canceled)

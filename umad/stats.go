@@ -34,7 +34,7 @@ func (a *Agent) Stats() Stats {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	stats := a.stats
-	stats.PacketsSent = a.packetsSent.Load()
+	stats.Requests, stats.PacketsSent = a.requests.Load(), a.packetsSent.Load()
 	stats.InFlight = cap(a.idleCalls) - len(a.idleCalls)
 	return stats
 }
