@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/ibumad"
 )
 
@@ -43,11 +44,11 @@ type portJSON struct {
 }
 
 type sysfsJSON struct {
-	PortPhysicalState string
+	PortPhysicalState smp.PhysState
 	Width, Speed      string `json:",omitzero"`
 	Gbps              float64
-	CapabilityMask    uint32
-	NodeType          string
+	CapabilityMask    uint32 // a number, as in PortInfo
+	NodeType          smp.NodeType
 	NodeDescription   string
 	SystemImageGUID   mad.GUID
 	Model             string
@@ -74,7 +75,7 @@ func (a *app) ports(ctx context.Context, _ []string) error {
 		}
 		state, rate, usable := p.PortState.String(), "", "yes"
 		if s := p.sysfsJSON; s != nil && p.PortState == mad.PortDown {
-			state += "/" + s.PortPhysicalState
+			state += "/" + s.PortPhysicalState.String()
 		} else if s != nil {
 			rate = s.Width + s.Speed
 		}
@@ -116,7 +117,7 @@ func (a *app) localPorts(ctx context.Context) (ports []portJSON, _ error) {
 				Device: d.Name, PortNum: p.Port, NodeGUID: d.NodeGUID, PortGUID: p.GUID, GID: p.GID, LinkLayer: p.LinkLayer, PortState: p.State,
 				LID: p.LID, LMC: p.LMC, MasterSMLID: p.SMLID, MasterSMSL: p.SMSL, Usable: p.Err == nil, Error: errorText(p.Err),
 				sysfsJSON: &sysfsJSON{
-					PortPhysicalState: p.PhysState, Width: known(p.Width), Speed: known(p.Speed), Gbps: p.Gbps, CapabilityMask: p.CapabilityMask,
+					PortPhysicalState: p.PhysState, Width: known(p.Width), Speed: known(p.Speed), Gbps: p.Gbps, CapabilityMask: uint32(p.CapabilityMask),
 					NodeType: d.NodeType, NodeDescription: d.NodeDescription, SystemImageGUID: d.SystemImageGUID, Model: d.Model,
 					FirmwareVersion: d.FirmwareVersion, HardwareVersion: d.HardwareVersion, Path: p.Path,
 					Warnings: append(p.Warnings, d.Warnings...),

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
 )
 
 // narrow keeps the device and the port number that cfg names.
@@ -58,7 +59,7 @@ func readinessOf(p *Port) readiness {
 	switch {
 	case p.State == mad.PortActive:
 		return active
-	case p.PhysState == "LinkUp":
+	case p.PhysState == smp.PhysLinkUp:
 		return linkUp
 	}
 	return linkDown

@@ -9,13 +9,14 @@ import (
 	"slices"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
 )
 
 // Device is an RDMA device as sysfs describes it. Its texts come from the
 // driver or the administrator and may hold any bytes.
 type Device struct {
 	Name            string
-	NodeType        string // "CA", "switch", "router", "RNIC", ...
+	NodeType        smp.NodeType // Linux numbers other kinds from 4, which is iWARP
 	NodeDescription string
 	NodeGUID        mad.GUID
 	SystemImageGUID mad.GUID
@@ -35,7 +36,7 @@ type Port struct {
 	GID            mad.GID // the first of its table
 	LinkLayer      string  // "InfiniBand" or "Ethernet"
 	State          mad.PortState
-	PhysState      string    // "LinkUp", "Polling", "Disabled", ...
+	PhysState      smp.PhysState
 	Gbps           float64   // of all lanes together
 	Width          mad.Width // 0 if unknown
 	Speed          mad.Speed // 0 if unknown
@@ -43,7 +44,7 @@ type Port struct {
 	LMC            uint8
 	SMLID          mad.LID
 	SMSL           mad.SL
-	CapabilityMask uint32
+	CapabilityMask smp.Capability
 	// Path is the port's umad device node, or empty if the kernel has none.
 	Path string
 	// Err says why the port cannot be opened, and is nil if it can.
@@ -60,14 +61,13 @@ type Port struct {
 const (
 	linkInfiniBand = "InfiniBand"
 	linkEthernet   = "Ethernet"
-	capSMDisabled  = 1 << 10
 )
 
 // String returns the device's name and the port's number.
 func (p Port) String() string { return fmt.Sprintf("%s port %d", p.Device, p.Port) }
 
 func (p *Port) isInfiniBand() bool { return p.LinkLayer == linkInfiniBand }
-func (p *Port) smDisabled() bool   { return p.CapabilityMask&capSMDisabled != 0 }
+func (p *Port) smDisabled() bool   { return p.CapabilityMask&smp.CapSMDisabled != 0 }
 
 // Devices lists the host's RDMA devices by name, usable or not. A host without
 // any gives an empty list. If cfg names a device or a port number, only those
@@ -132,7 +132,7 @@ func readDevice(dir string) Device {
 	f := &folder{path: dir}
 	d := Device{
 		Name:            filepath.Base(dir),
-		NodeType:        required(f, "node_type", parseLabel),
+		NodeType:        required(f, "node_type", parseEnum[smp.NodeType]),
 		NodeDescription: optional(f, "node_desc", parseText, ""),
 		NodeGUID:        required(f, "node_guid", mad.ParseGUID),
 		SystemImageGUID: optional(f, "sys_image_guid", mad.ParseGUID, 0),
@@ -167,8 +167,8 @@ func readPort(dir, device string, number mad.PortNum) Port {
 	p.GID = required(f, "gids/0", mad.ParseGID)
 	p.GUID = p.GID.GUID()
 	p.LinkLayer = optional(f, "link_layer", parseLinkLayer, linkInfiniBand)
-	p.PhysState = required(f, "phys_state", parseLabel)
-	p.CapabilityMask = required(f, "cap_mask", parseNumber[uint32])
+	p.PhysState = required(f, "phys_state", parseEnum[smp.PhysState])
+	p.CapabilityMask = required(f, "cap_mask", parseNumber[smp.Capability])
 	rate := required(f, "rate", parseRate)
 	p.Gbps, p.Width, p.Speed = rate.gbps, rate.width, rate.speed
 	p.Warnings = f.warnings()
@@ -177,7 +177,7 @@ func readPort(dir, device string, number mad.PortNum) Port {
 
 // readAddressing reads what the subnet manager sets.
 func (p *Port) readAddressing(f *folder) {
-	p.State = required(f, "state", parseState)
+	p.State = required(f, "state", parseEnum[mad.PortState])
 	p.LID = required(f, "lid", parseNumber[mad.LID])
 	p.LMC = required(f, "lid_mask_count", parseNumber[uint8])
 	p.SMLID = required(f, "sm_lid", parseNumber[mad.LID])

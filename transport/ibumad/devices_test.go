@@ -16,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -37,11 +38,11 @@ func TestDevices(t *testing.T) {
 	got, err := Devices(t.Context(), &h.cfg)
 	h.must(err)
 	want := []Device{{
-		Name: "mlx5_0", NodeType: "CA", NodeDescription: "node 7 # HCA-1 ", NodeGUID: 0x0002c90300a1b2c0, SystemImageGUID: 0x0002c90300a1b2c3,
+		Name: "mlx5_0", NodeType: smp.CA, NodeDescription: "node 7 # HCA-1 ", NodeGUID: 0x0002c90300a1b2c0, SystemImageGUID: 0x0002c90300a1b2c3,
 		Model: "MT4119", FirmwareVersion: "16.35.1012", HardwareVersion: "0x0",
 		Ports: []Port{{
 			Device: "mlx5_0", Port: 1, GUID: 0x0002c90300a10001, GID: testGID0, LinkLayer: "InfiniBand",
-			State: mad.PortActive, PhysState: "LinkUp", Gbps: 100, Width: mad.Width4x, Speed: mad.SpeedEDR,
+			State: mad.PortActive, PhysState: smp.PhysLinkUp, Gbps: 100, Width: mad.Width4x, Speed: mad.SpeedEDR,
 			LID: 28, LMC: 2, SMLID: 3, SMSL: 1, CapabilityMask: 0x2651e848, Path: filepath.Join(h.cfg.DevDir, "umad0"),
 		}},
 	}}

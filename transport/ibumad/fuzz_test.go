@@ -75,13 +75,10 @@ func FuzzSysfsValue(f *testing.F) {
 				t.Errorf("number %d", n)
 			}
 		}
-		if state, err := parseState(s); err == nil {
-			if again, err := parseState(fmt.Sprintf("%d: X", state)); again != state || err != nil {
+		if state, err := parseEnum[mad.PortState](s); err == nil {
+			if again, err := parseEnum[mad.PortState](fmt.Sprintf("%d: X", state)); again != state || err != nil {
 				t.Errorf("state %d came back as %d, %v", state, again, err)
 			}
-		}
-		if label, err := parseLabel(s); (label == "") != (err != nil) {
-			t.Errorf("label %q, %v", label, err)
 		}
 		if rate, _ := parseRate(s); !(rate.gbps >= 0) || math.IsInf(rate.gbps, 0) {
 			t.Errorf("rate %v, which JSON cannot hold", rate)

@@ -31,9 +31,9 @@ func TestKernelPortsMatchLibibumad(t *testing.T) {
 			}
 			info := must(device(t, d.Name).Info(t.Context()))(t)
 			fmt.Fprintf(&got, "%s %d %016x %016x %d %d %d %d %d %d %d %.0f %08x %016x %04x %s\n",
-				d.Name, map[string]int{"CA": 1}[d.NodeType], uint64(d.NodeGUID), uint64(d.SystemImageGUID),
-				p.Port, p.LID, p.LMC, p.SMLID, p.SMSL, p.State, map[string]int{"LinkUp": 5}[p.PhysState],
-				p.Gbps, p.CapabilityMask, uint64(p.GUID), uint16(info.PKeys[0]), p.LinkLayer)
+				d.Name, d.NodeType, uint64(d.NodeGUID), uint64(d.SystemImageGUID),
+				p.Port, p.LID, p.LMC, p.SMLID, p.SMSL, p.State, p.PhysState,
+				p.Gbps, uint32(p.CapabilityMask), uint64(p.GUID), uint16(info.PKeys[0]), p.LinkLayer)
 		}
 	}
 	if want := shell(t, "umadpeer ports"); got.String() != want || strings.Count(want, "\n") != 2 {

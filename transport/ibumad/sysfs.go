@@ -83,19 +83,10 @@ func parseNumber[T ~uint8 | ~uint16 | ~uint32](s string) (T, error) {
 	return T(v), nil
 }
 
-// parseState takes the number of "4: ACTIVE".
-func parseState(s string) (mad.PortState, error) {
+// parseEnum takes the number of "4: ACTIVE".
+func parseEnum[T ~uint8](s string) (T, error) {
 	number, _, _ := strings.Cut(s, ":")
-	return parseNumber[mad.PortState](number)
-}
-
-// parseLabel takes the name of "5: LinkUp".
-func parseLabel(s string) (string, error) {
-	number, label, _ := strings.Cut(s, ": ")
-	if _, err := parseNumber[uint32](number); err != nil || label == "" {
-		return "", fmt.Errorf("%q is not a number, a colon and a name", s)
-	}
-	return label, nil
+	return parseNumber[T](number)
 }
 
 func parseLinkLayer(s string) (string, error) {
