@@ -278,7 +278,7 @@ func TestDiscoverSurvivesNonsense(t *testing.T) {
 	for _, c := range [][2]byte{{nodeType, 9}, {numPorts, 0}, {numPorts, 255}, {localPort, 0}, {localPort, 2}} {
 		r := newRig(t, must(fabric.FatTree(4, nil)), nil, nil)
 		must(r.AddRule(sim.Rule{
-			Link: r.port("host3", 1), Method: mad.MethodGetResp, Attribute: attributeOf(&smp.NodeInfo{}),
+			Link: r.port("host3", 1), Method: mad.MethodGetResp, AttributeID: attributeOf(&smp.NodeInfo{}),
 			Corrupt: func(b []byte) { b[c[0]] = c[1] },
 		}))
 		r.wantFailures("Unreadable leaf1[2]")
@@ -288,8 +288,8 @@ func TestDiscoverSurvivesNonsense(t *testing.T) {
 func TestFDR10Refused(t *testing.T) {
 	vendor := attributeOf(&smp.MlnxExtPortInfo{})
 	for name, rule := range map[string]sim.Rule{
-		"by status":  {Attribute: vendor, Method: mad.MethodGetResp, Corrupt: func(b []byte) { b[5] = 0x0c }},
-		"by silence": {Attribute: vendor, Drop: true},
+		"by status":  {AttributeID: vendor, Method: mad.MethodGetResp, Corrupt: func(b []byte) { b[5] = 0x0c }},
+		"by silence": {AttributeID: vendor, Drop: true},
 	} {
 		inFakeTime(t, name, func(t *testing.T) {
 			topo := must(fabric.FatTree(8, &fabric.FatTreeConfig{Speed: mad.SpeedQDR}))
@@ -390,7 +390,7 @@ func TestDiscoverReportsCablingThatNeverSettles(t *testing.T) {
 	r := newRig(t, must(fabric.FatTree(4, nil)), nil, nil)
 	answers := byte(0)
 	must(r.AddRule(sim.Rule{
-		Method: mad.MethodGetResp, Attribute: attributeOf(&smp.NodeInfo{}),
+		Method: mad.MethodGetResp, AttributeID: attributeOf(&smp.NodeInfo{}),
 		Match: func(b []byte) bool { return string(directedPath(b)) == "\x01" },
 		Corrupt: func(b []byte) { // another switch each time
 			answers++

@@ -149,7 +149,7 @@ func TestRulesPickTheirPackets(t *testing.T) {
 			{sim.Rule{Class: vendorClass, Method: mad.MethodSend, Drop: true}, nil},
 			{sim.Rule{Class: mad.ClassSA, Drop: true}, []uint32{0, 1, 2, 3}},
 			{sim.Rule{Method: mad.MethodGet, Drop: true}, []uint32{0, 1, 2, 3}},
-			{sim.Rule{Attribute: 9, Drop: true}, []uint32{0, 1, 2, 3}},
+			{sim.Rule{AttributeID: 9, Drop: true}, []uint32{0, 1, 2, 3}},
 			{sim.Rule{Segment: 1, Drop: true}, []uint32{0, 1, 2, 3}},
 		} {
 			remove := must(s.AddRule(c.rule))

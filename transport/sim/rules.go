@@ -20,10 +20,10 @@ type Rule struct {
 	// The conditions. One that is left zero holds for every packet.
 
 	// Link picks the packets that cross this port's cable, in either direction.
-	Link      Port
-	Class     mad.Class
-	Method    mad.Method
-	Attribute mad.AttributeID
+	Link        Port
+	Class       mad.Class
+	Method      mad.Method
+	AttributeID mad.AttributeID
 	// Segment picks the RMPP DATA segments with this number, counted from 1.
 	Segment uint32
 	// Match is given the mad.Size bytes of each MAD that meets the other conditions. A rule with
@@ -121,7 +121,7 @@ func (r *Rule) matches(m *wireMAD, crossed []*port) bool {
 	onLink := func(out *port) bool { return out == r.Link.p || out.peer == r.Link.p }
 	return (r.Class == 0 || r.Class == m.class()) &&
 		(r.Method == 0 || r.Method == m.method()) &&
-		(r.Attribute == 0 || r.Attribute == m.attribute()) &&
+		(r.AttributeID == 0 || r.AttributeID == m.attribute()) &&
 		(r.Segment == 0 || r.Segment == m.segment()) &&
 		(r.Link.p == nil || slices.ContainsFunc(crossed, onLink)) &&
 		(r.Match == nil || r.Match(m[:]))
