@@ -91,6 +91,7 @@ func testAddress(f *fixture) {
 func testBadPackets(f *fixture) {
 	client, server := f.conns()
 	const absentPartition = 0xd1ab
+	var accepted []string
 	for _, bad := range []struct {
 		what  string
 		spoil func(p *umad.Packet)
@@ -109,8 +110,11 @@ func testBadPackets(f *fixture) {
 		p := f.request(1)
 		bad.spoil(p)
 		if client.Send(f.soon(), p) == nil {
-			f.Fatalf("Send accepted %s", bad.what)
+			accepted = append(accepted, bad.what)
 		}
+	}
+	if accepted != nil {
+		f.Fatalf("Send accepted %q", accepted)
 	}
 	f.roundTrip(client, server, 2)
 }
