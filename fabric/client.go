@@ -21,7 +21,8 @@ const (
 
 // Config holds the options of a [Client].
 type Config struct {
-	// Agent sets timeouts and retries; the defaults are those of packages smp and pma.
+	// Agent sets timeouts and retries; the defaults are those of packages smp and pma. Its Handler
+	// must be nil, and neither window may be negative.
 	//
 	// By default 16 requests are in flight. One that has gone unanswered for 25 to 50 ms is taken for
 	// dropped and no longer counts, up to 512 in all, so that the timeouts of dead nodes overlap.
@@ -65,6 +66,9 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	c := &Client{transport: t}
 	if cfg != nil {
 		c.cfg = *cfg
+	}
+	if c.cfg.Agent.Handler != nil {
+		return nil, errors.New("fabric: Config.Agent.Handler must be nil")
 	}
 	if c.cfg.NodeWindow < 0 || c.cfg.Agent.Window < 0 {
 		return nil, errors.New("fabric: a window cannot be negative")

@@ -22,6 +22,9 @@ const (
 
 // A Topology is a fabric's nodes and the cables between them. The zero value is empty and ready for
 // [Topology.Add]. Any number of goroutines may read a Topology that none is changing.
+//
+// Store one with [Topology.WriteJSON] or [Topology.WriteText]: [Read] does not take what json.Marshal
+// makes of it.
 type Topology struct {
 	Nodes []Node
 	// Failures lists what discovery could not read. A topology that has any is partial.

@@ -52,7 +52,8 @@ type Subscription struct {
 
 // Subscribe asks the SA for notices until the Subscription is closed; ctx only
 // bounds the asking. The Client subscribes again when the SM changes or asks
-// clients to reregister.
+// clients to reregister. To follow a table, subscribe first and read it second,
+// and read it again at each [Event.Gap]. [smp.Details] decodes a notice.
 //
 // Only one agent on a port can receive Reports. A Client can hold many
 // Subscriptions, but meanwhile another Client or process on the port gets
