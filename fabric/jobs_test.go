@@ -180,6 +180,11 @@ func TestTraceSaysWhereThePathBreaks(t *testing.T) {
 
 func TestHealthyFabricsHaveNoFindings(t *testing.T) {
 	for _, topo := range []*fabric.Topology{must(fabric.FatTree(8, nil)), irregular(1), irregular(2), hostileStar()} {
+		for l := range topo.Links() {
+			if l.Width == mad.Width1x { // which is not healthy
+				topo.Port(l.A).Width, topo.Port(l.B).Width = mad.Width2x, mad.Width2x
+			}
+		}
 		r := newRig(t, topo, &sim.Config{LMC: 2}, nil)
 		r.do(r.port("", 1).SetCounter(pma.PortXmitWait, math.MaxUint64))
 		wantFindings(t, r.Client, nil)
@@ -228,6 +233,12 @@ func TestCheck(t *testing.T) {
 		"narrow and slow": {
 			build: func(t *fabric.Topology) { holdBack(t, end(4, 4), mad.Width2x, mad.SpeedFDR10) },
 			want:  []string{"Narrow s2[4] s3[2]", "Slow s2[4] s3[2]"}, says: "runs at FDR10, and both ends support EDR",
+		},
+		"1x, as a topology file gives it": {
+			build: func(t *fabric.Topology) {
+				t.Port(end(4, 4)).Width, t.Port(t.Port(end(4, 4)).Peer).Width = mad.Width1x, mad.Width1x
+			},
+			want: []string{"Narrow s2[4] s3[2]"}, says: "runs at 1x, and both ends support 4x",
 		},
 		"errors at both ends": {
 			spoil: func(r rig) {

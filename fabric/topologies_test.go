@@ -31,7 +31,11 @@ func TestRealClustersAreRediscovered(t *testing.T) {
 			}
 			r := newRig(t, topo, nil, nil)
 			noChanges(t, topo, discover(t, r.Client))
-			wantFindings(t, r.Client, nil)
+			var findings []string
+			if name == "ibtopotool-1.topo" { // it has two 1x links
+				findings = []string{"Narrow SW-6IB4 Voltaire[1] ISR9024 Voltaire[10]", "Narrow ISR9024 Voltaire[12] MT23108 InfiniHost Mellanox Technologies[1]"}
+			}
+			wantFindings(t, r.Client, nil, findings...)
 		})
 	}
 }

@@ -148,11 +148,15 @@ func (f *Fabric) addNode(n *node, spec *fabric.Node, spare []port) []port {
 // cable is to blame.
 func (p *port) equip(s *fabric.Port) {
 	p.width, p.speed = cmp.Or(s.Width, defaultWidth), cmp.Or(s.Speed, defaultSpeed)
-	p.widths, p.speeds = widthsUpTo(p.width)|widthsUpTo(s.BestWidth), speedsUpTo(p.speed)|speedsUpTo(s.BestSpeed)
+	bestWidth := s.BestWidth
+	if p.width == mad.Width1x { // in practice a 4x port that lost lanes, which topology text cannot say
+		bestWidth = cmp.Or(bestWidth, mad.Width4x)
+	}
+	p.widths, p.speeds = widthsUpTo(p.width)|widthsUpTo(bestWidth), speedsUpTo(p.speed)|speedsUpTo(s.BestSpeed)
 	if p.speeds >= mad.SpeedHDR && p.widths&mad.Width4x != 0 {
 		p.widths |= mad.Width2x
 	}
-	if s.BestWidth != 0 {
+	if bestWidth != 0 {
 		p.cableWidth = p.width
 	}
 	if s.BestSpeed != 0 {

@@ -193,7 +193,7 @@ func TestEveryWidthAndSpeedReadsBack(t *testing.T) {
 				s := start(t, pair(fabric.Port{Width: width, Speed: speed}), nil)
 				link := must(s.smp("a").Link(s.ctx, smp.Direct(1), 1))
 				equal(t, "active and best", fmt.Sprint(link.Width, link.Speed, link.SupportedWidths.Widest(), link.SupportedSpeeds.Fastest()),
-					fmt.Sprint(width, speed, width, speed))
+					fmt.Sprint(width, speed, max(width, mad.Width4x), speed)) // 1x is a bad cable
 			}
 		}
 	})
