@@ -21,7 +21,7 @@ var (
 
 // OpError is a failed exchange.
 type OpError struct {
-	Addr        Addr // where the request was last sent
+	Addr        Addr // where the request was last sent; zero if that was never known
 	Class       mad.Class
 	Method      mad.Method
 	AttributeID mad.AttributeID
@@ -45,7 +45,7 @@ func (e *OpError) Error() string {
 	if e.Modifier != 0 {
 		what += fmt.Sprintf(" (modifier %#x)", e.Modifier)
 	}
-	if e.Addr.LID != mad.PermissiveLID {
+	if e.Addr.LID != mad.PermissiveLID && e.Addr != (Addr{}) {
 		what += " at " + e.Addr.String()
 	}
 	return fmt.Sprintf("%v %v %s: %v", e.Class, e.Method, what, e.Err)

@@ -445,3 +445,10 @@ func TestTriesOfATransferThatTheKernelSends(t *testing.T) {
 		})
 	}
 }
+
+func TestOpErrorLeavesOutAnUnknownAddress(t *testing.T) {
+	err := &umad.OpError{Class: mad.ClassSA, Method: mad.MethodGetTable, What: "NodeRecord", Err: errors.New("no SM")}
+	if got := err.Error(); got != "SubnAdm GetTable NodeRecord: no SM" {
+		t.Error(got)
+	}
+}
