@@ -81,9 +81,9 @@ func (h *Header) AppendBinary(b []byte) ([]byte, error) {
 	if h.Flags > allFlags {
 		return b, fmt.Errorf("rmpp: Flags %#x does not fit in 3 bits", uint8(h.Flags))
 	}
-	b = append(b, make([]byte, HeaderSize)...)
-	h.put(b[len(b)-HeaderSize:])
-	return b, nil
+	b = append(b, h.Version, byte(h.Type), byte(h.RespTime)<<3|byte(h.Flags), byte(h.Status))
+	b = binary.BigEndian.AppendUint32(b, h.SegmentNumber)
+	return binary.BigEndian.AppendUint32(b, h.Length), nil
 }
 
 // UnmarshalBinary decodes the header at the start of b, which is a MAD from
@@ -96,11 +96,9 @@ func (h *Header) UnmarshalBinary(b []byte) error {
 	return nil
 }
 
-func (h *Header) put(b []byte) {
-	_ = b[HeaderSize-1]
-	b[0], b[1], b[2], b[3] = h.Version, byte(h.Type), byte(h.RespTime)<<3|byte(h.Flags), byte(h.Status)
-	binary.BigEndian.PutUint32(b[4:], h.SegmentNumber)
-	binary.BigEndian.PutUint32(b[8:], h.Length)
+// firstWord returns the first four bytes of a header of this version.
+func firstWord(kind Type, respTime RespTime, flags Flags, status Status) uint32 {
+	return Version<<24 | uint32(kind)<<16 | uint32(respTime)<<11 | uint32(flags)<<8 | uint32(status)
 }
 
 func (h *Header) get(b []byte) {

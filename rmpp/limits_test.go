@@ -147,14 +147,13 @@ func TestSlowDripEnds(t *testing.T) {
 	r := rmpp.NewReceiver(nil, nil)
 	now := epoch
 	for _, p := range segmentsOf(t, newMessage(vendorClass, 216*100)) {
-		due(r, now)
 		r.Receive(now, p)
 		due(r, now)
 		if now = now.Add(10 * time.Second); r.Done() {
 			break
 		}
 	}
-	if took := now.Sub(epoch); r.Err() == nil || took > 140*time.Second {
+	if took := now.Sub(epoch); r.Err() == nil || took != 130*time.Second {
 		t.Errorf("error %v after %v, want an end at 2 minutes", r.Err(), took)
 	}
 }

@@ -2,6 +2,7 @@ package rmpp
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"time"
 
@@ -54,6 +55,9 @@ func NewReceiver(buf []byte, cfg *Config) *Receiver {
 // window or before the first, or no part of a transfer. Keep a Receiver for
 // some seconds after it is done, to repeat the last ACK if that is lost.
 func (r *Receiver) Receive(now time.Time, packet []byte) bool {
+	if r.receiveUsual(now, packet) {
+		return true
+	}
 	var h Header
 	if r.err != nil || !h.read(packet) {
 		return false
@@ -67,7 +71,7 @@ func (r *Receiver) Receive(now time.Time, packet []byte) bool {
 		}
 		r.setHeaders(packet)
 		r.headers[methodOffset] ^= byte(mad.MethodResponseBit)
-		r.started = now
+		r.begin(now)
 	}
 	if r.endedBy(&h) {
 		r.message = nil
@@ -82,6 +86,33 @@ func (r *Receiver) Receive(now time.Time, packet []byte) bool {
 		return true
 	}
 	return fresh
+}
+
+// receiveUsual is a short cut for nearly every packet: the next segment, in the
+// middle of a transfer of known length, with no gap before it and room for it.
+func (r *Receiver) receiveUsual(now time.Time, packet []byte) bool {
+	segment, start := r.inOrder+1, len(r.message)
+	end := start + r.segmentData
+	if segment <= 2 || segment >= r.total || r.highest >= segment || end > cap(r.message) || len(packet) < mad.Size {
+		return false
+	}
+	want := uint64(firstWord(TypeData, r.peerRespTime, FlagActive, StatusOK))<<32 | uint64(segment)
+	if binary.BigEndian.Uint64(packet[mad.HeaderSize:]) != want || !r.sameExchange(packet) {
+		return false
+	}
+	message, data := r.message[:end], packet[r.dataOffset:mad.Size]
+	r.message, r.inOrder, r.highest = message, segment, segment
+	r.progressed(now)
+	copy(message[start:], data)
+	return true
+}
+
+func (r *Receiver) progressed(now time.Time) {
+	// An ACK at half the window keeps the peer sending while it travels.
+	if r.inOrder-r.acked >= uint32(r.cfg.Window+1)/2 {
+		r.ackDue = true
+	}
+	r.lastProgress, r.lastActive, r.gapAcks, r.reminders = now, now, 0, 0
 }
 
 func (r *Receiver) receiveAfterEnd(h *Header) bool {
@@ -139,10 +170,9 @@ func (r *Receiver) receiveSegment(now time.Time, h *Header, packet []byte) bool 
 		r.early[(r.inOrder+1)%window] = false
 	}
 	r.highest = max(r.highest, r.inOrder)
-	r.lastProgress, r.lastActive, r.gapAcks, r.reminders = now, now, 0, 0
+	r.progressed(now)
 	r.done = r.inOrder == r.total
-	// An ACK at half the window keeps the peer sending while it travels.
-	r.ackDue = r.ackDue || r.done || segment == 1 || filledGap || r.inOrder-r.acked >= (window+1)/2
+	r.ackDue = r.ackDue || r.done || segment == 1 || filledGap
 	return true
 }
 
@@ -224,7 +254,7 @@ func (r *Receiver) capacityFor(need int) int {
 // Next appends the next packet to send to b. It reports false if none is due.
 func (r *Receiver) Next(now time.Time, b []byte) ([]byte, bool) {
 	// Comparing with == spares the arithmetic when a segment has just come.
-	if !r.done && r.inOrder > 0 && (r.ackDue || now != r.lastActive) {
+	if !r.done && r.inOrder > 0 && (now != r.lastActive || !now.Before(r.endsBy)) {
 		r.expire(now)
 	}
 	if r.err != nil {
@@ -239,7 +269,7 @@ func (r *Receiver) Next(now time.Time, b []byte) ([]byte, bool) {
 	} else {
 		r.windowLast = r.inOrder + uint32(r.cfg.Window)
 	}
-	return r.appendPacket(b, Header{Type: TypeAck, SegmentNumber: r.acked, Length: r.windowLast}, nil), true
+	return r.appendPacket(b, TypeAck, 0, StatusOK, r.acked, r.windowLast, nil), true
 }
 
 func (r *Receiver) expire(now time.Time) {

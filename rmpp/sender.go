@@ -50,7 +50,8 @@ func NewSender(now time.Time, message []byte, cfg *Config) (*Sender, error) {
 		return nil, err
 	}
 	s := &Sender{message: message, windowLast: 1, roundTrip: -1, lastSend: now, wait: firstWait}
-	s.cfg, s.started, s.lastProgress = cfg.WithDefaults(), now, now
+	s.cfg = cfg.WithDefaults()
+	s.begin(now)
 	switch {
 	case !h.Class.HasRMPP():
 		return nil, fmt.Errorf("rmpp: class %v does not use RMPP", h.Class)
@@ -154,7 +155,7 @@ func (s *Sender) Next(now time.Time, b []byte) ([]byte, bool) {
 	if s.done {
 		if s.turnAround {
 			s.turnAround = false
-			return s.appendPacket(b, Header{Type: TypeAck, Length: 1}, nil), true
+			return s.appendPacket(b, TypeAck, 0, StatusOK, 0, 1, nil), true
 		}
 		return s.appendFarewell(b)
 	}
@@ -211,15 +212,16 @@ func (s *Sender) expire(now time.Time) {
 func (s *Sender) appendSegment(b []byte, segment uint32) []byte {
 	start := int(s.start(segment))
 	data := s.message[start:min(start+s.segmentData, len(s.message))]
-	h := Header{Type: TypeData, SegmentNumber: segment}
+	var flags Flags
+	var length uint32
 	if segment == s.total {
-		h.Flags, h.Length = FlagLast, uint32(s.classHeader+len(data))
+		flags, length = FlagLast, uint32(s.classHeader+len(data))
 	}
 	if segment == 1 {
-		h.Flags |= FlagFirst
-		h.Length = s.total*uint32(s.classHeader) + uint32(len(s.message)-s.dataOffset)
+		flags |= FlagFirst
+		length = s.total*uint32(s.classHeader) + uint32(len(s.message)-s.dataOffset)
 	}
-	return s.appendPacket(b, h, data)
+	return s.appendPacket(b, TypeData, flags, StatusOK, segment, length, data)
 }
 
 // Deadline returns when to call Next if no packet comes first. It is the zero

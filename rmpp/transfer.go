@@ -1,6 +1,7 @@
 package rmpp
 
 import (
+	"encoding/binary"
 	"slices"
 	"time"
 
@@ -22,6 +23,7 @@ type transfer struct {
 	headers [64]byte // of this end's packets, up to the data offset
 
 	started      time.Time
+	endsBy       time.Time
 	lastProgress time.Time
 	peerRespTime RespTime
 
@@ -35,6 +37,10 @@ func (t *transfer) setHeaders(packet []byte) {
 	t.layout = layoutOf(classOf(packet))
 	copy(t.headers[:], packet[:t.dataOffset])
 	t.hasHeader = true
+}
+
+func (t *transfer) begin(now time.Time) {
+	t.started, t.lastProgress, t.endsBy = now, now, now.Add(t.cfg.MaxDuration)
 }
 
 // fail ends the transfer and tells the peer.
@@ -77,7 +83,7 @@ func (t *transfer) error() error {
 }
 
 func (t *transfer) giveUpAt() time.Time {
-	return earlier(t.lastProgress.Add(t.cfg.patience()), t.started.Add(t.cfg.MaxDuration))
+	return earlier(t.lastProgress.Add(t.cfg.patience()), t.endsBy)
 }
 
 // boundWait keeps a wait between what the peer asked for and the Timeout.
@@ -88,15 +94,17 @@ func (t *transfer) boundWait(wait time.Duration) time.Duration {
 	return min(wait, t.cfg.Timeout)
 }
 
-func (t *transfer) appendPacket(b []byte, h Header, data []byte) []byte {
+// appendPacket takes the header's fields one by one, so that they stay in registers.
+func (t *transfer) appendPacket(b []byte, kind Type, flags Flags, status Status, segment, length uint32, data []byte) []byte {
+	first := firstWord(kind, t.cfg.RespTime, flags|FlagActive, status)
+	dataOffset := t.dataOffset
 	n := len(b)
 	b = slices.Grow(b, mad.Size)[:n+mad.Size]
 	packet := (*[mad.Size]byte)(b[n:])
 	*(*[len(t.headers)]byte)(packet[:]) = t.headers
-	h.Version, h.RespTime = Version, t.cfg.RespTime
-	h.Flags |= FlagActive
-	h.put(packet[mad.HeaderSize:])
-	if end := t.dataOffset + copy(packet[t.dataOffset:], data); end < mad.Size {
+	binary.BigEndian.PutUint64(packet[mad.HeaderSize:], uint64(first)<<32|uint64(segment))
+	binary.BigEndian.PutUint32(packet[mad.HeaderSize+8:], length)
+	if end := dataOffset + copy(packet[dataOffset:], data); end < mad.Size {
 		clear(packet[end:])
 	}
 	return b
@@ -106,12 +114,12 @@ func (t *transfer) appendFarewell(b []byte) ([]byte, bool) {
 	if t.farewell == StatusOK {
 		return b, false
 	}
-	h := Header{Type: TypeAbort, Status: t.farewell}
-	if t.farewell == StatusNoResources {
-		h.Type = TypeStop
+	kind, status := TypeAbort, t.farewell
+	if status == StatusNoResources {
+		kind = TypeStop
 	}
 	t.farewell = StatusOK
-	return t.appendPacket(b, h, nil), true
+	return t.appendPacket(b, kind, 0, status, 0, 0, nil), true
 }
 
 func earlier(a, b time.Time) time.Time {
