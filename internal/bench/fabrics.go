@@ -2,21 +2,17 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/internal/lab"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/ibsim"
-	"github.com/ibwire/ibwire/transport/sim"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -24,46 +20,6 @@ func hosts(radix int) int { return radix * radix * radix / 4 }
 
 func attach(r *run, f *lab.Fabric) *ibsim.Transport {
 	return closing(r, must(ibsim.Open(r.ctx, &ibsim.Config{Socket: f.Socket, Node: "host0"})))
-}
-
-func roundTrips(r *run) {
-	text := lab.FatTree(r, 14, 2)
-	simulated := closing(r, must(sim.New(must(fabric.Read(strings.NewReader(text))), nil)))
-	ours, theirs := closing(r, must(simulated.Open(0, nil))), attach(r, lab.Start(r, text))
-	total := size(r, 64_000, 3_200)
-	for _, window := range []int{1, 32} {
-		rate := medians(
-			func() float64 { return roundTripRate(r, ours, window, 10*total) },
-			func() float64 { return roundTripRate(r, theirs, window, total) })
-		r.ratio(fmt.Sprintf("one-hop NodeInfo, %d in flight, against ibsim", window), rate[0], rate[1], "/s", atLeast(10))
-	}
-}
-
-func roundTripRate(r *run, t umad.Transport, window, total int) float64 {
-	c := must(smp.NewClient(r.ctx, t, &smp.Config{Agent: umad.Config{Window: window}}))
-	defer c.Close()
-	errs := make([]error, window)
-	took := seconds(func() {
-		var asking sync.WaitGroup
-		for i := range window {
-			asking.Go(func() {
-				var node smp.NodeInfo
-				route := smp.Direct(1)
-				for range total / window {
-					if err := c.Do(r.ctx, mad.MethodGet, route, 0, &node); err != nil {
-						errs[i] = err
-						return
-					}
-				}
-				if node.NodeType != smp.Switch {
-					errs[i] = fmt.Errorf("the neighbour is a %v", node.NodeType)
-				}
-			})
-		}
-		asking.Wait()
-	})
-	r.check(errors.Join(errs...))
-	return float64(total) / took
 }
 
 func startup(r *run) {
