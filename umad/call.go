@@ -178,7 +178,7 @@ var (
 const backstop = 500 * time.Millisecond
 
 // roundTrip sends c's request until it is answered or its tries are used up.
-// It leaves c settled or abandoned, or else no longer pending.
+// It leaves c settled or abandoned.
 func (a *Agent) roundTrip(ctx context.Context, c *call) error {
 	a.register(c)
 	timeout, waited := a.cfg.Timeout, time.Duration(0)

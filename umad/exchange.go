@@ -29,8 +29,7 @@ type exchange struct {
 	addr Addr
 	call *call // the caller that waits for it, if any
 
-	sender    *rmpp.Sender
-	sending   bool // settle has yet to report the sender's end
+	sender    *rmpp.Sender // nil once settle has reported its end
 	sendSize  int
 	receiver  *rmpp.Receiver
 	receiving bool
@@ -47,6 +46,8 @@ type exchange struct {
 
 	share
 }
+
+func (x *exchange) sending() bool { return x.sender != nil }
 
 // closingSegments is how many of a request's last segments carry answerWait.
 const closingSegments = 16
@@ -68,7 +69,7 @@ func (a *Agent) receiveSegment(p *Packet, h *mad.Header) (verdict, *exchange) {
 	}
 	isControl := segment.Version == rmpp.Version && segment.Type > rmpp.TypeData && segment.Type <= rmpp.TypeAbort
 	isTurnAround := isControl && !key.ours && segment.Type == rmpp.TypeAck && segment.SegmentNumber == 0
-	toSender := x != nil && x.sending && segment.Type != rmpp.TypeData
+	toSender := x != nil && x.sending() && segment.Type != rmpp.TypeData
 	toReceiver := x != nil && x.receiver != nil
 
 	var fresh bool
@@ -120,7 +121,7 @@ func (a *Agent) startReceiving(key exchangeKey, x *exchange, p *Packet, h *mad.H
 	}
 	if c != nil {
 		x.call, c.receiving = c, true
-		if x.sending { // the answer shows that the last ACK was lost
+		if x.sending() { // the answer shows that the last ACK was lost
 			a.senderEnded(x, nil)
 		}
 	}
@@ -156,7 +157,7 @@ func (a *Agent) sendSegments(ctx context.Context, c *call, answerWait time.Durat
 		return errors.New("a transfer with this TID is under way")
 	}
 	x := a.transfers.add(c.key, c.request.Addr)
-	x.sender, x.sending, x.lastActive = sender, true, now
+	x.sender, x.lastActive = sender, now
 	x.call, x.answerWait, x.spareWait = c, answerWait, a.features.Retry
 	c.sending = true
 	a.transfers.account(x)
@@ -190,10 +191,10 @@ func (a *Agent) startReply(key exchangeKey, p *Packet) *exchange {
 	if x.receiver != nil {
 		sender.RespondTo(x.receiver)
 	}
-	x.sender, x.sending, x.sendSize, x.lastActive = sender, true, cap(p.Data), now
+	x.sender, x.sendSize, x.lastActive = sender, cap(p.Data), now
 	a.admit(x, now)
 	if sender.Done() { // refused before its first segment, so the peer needs no ABORT
-		x.sender, x.sending = nil, false
+		x.sender = nil
 		a.stats.Overflow++
 		a.settle(x, now)
 		return nil
@@ -208,7 +209,7 @@ func (a *Agent) detach(c *call) *exchange {
 		return nil
 	}
 	x.call = nil
-	if !x.sending && !x.receiving {
+	if !x.sending() && !x.receiving {
 		return nil
 	}
 	x.abort()
@@ -216,7 +217,7 @@ func (a *Agent) detach(c *call) *exchange {
 }
 
 func (x *exchange) abort() {
-	if x.sending {
+	if x.sending() {
 		x.sender.Abort(rmpp.StatusUnspecified)
 	}
 	if x.receiving {
@@ -241,7 +242,7 @@ func (a *Agent) pump(x *exchange, p *Packet) {
 		if err := a.send(a.ctx, p); err != nil {
 			a.mu.Lock()
 			// A lost ACK is repeated, but a segment that cannot be sent never will be.
-			if x.sending && !x.sender.Done() {
+			if x.sending() && !x.sender.Done() {
 				a.senderEnded(x, err)
 			}
 			a.mu.Unlock()
@@ -256,7 +257,7 @@ func (x *exchange) next(now time.Time, p *Packet) (ok bool) {
 			return true
 		}
 	}
-	if x.sender == nil {
+	if !x.sending() {
 		return false
 	}
 	if x.lastSegment != nil {
@@ -288,7 +289,7 @@ func turnAround(segment []byte) []byte {
 
 // settle passes on the transfers of x that have ended, and schedules the rest.
 func (a *Agent) settle(x *exchange, now time.Time) {
-	if x.sending && x.sender.Done() {
+	if x.sending() && x.sender.Done() {
 		a.senderEnded(x, x.sender.Err())
 	}
 	if x.receiving && x.receiver.Done() {
@@ -300,7 +301,7 @@ func (a *Agent) settle(x *exchange, now time.Time) {
 
 func (a *Agent) senderEnded(x *exchange, err error) {
 	a.stats.SegmentsResent += uint64(x.sender.Resent())
-	x.sender, x.sending = nil, false
+	x.sender = nil
 	if err != nil {
 		a.transferFailed(x, err)
 	} else if x.call != nil {

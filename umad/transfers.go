@@ -80,9 +80,9 @@ func (a *Agent) runTransferTimers() {
 // deadline is the zero Time if a transfer has ended and is yet to be settled.
 func (x *exchange) deadline() time.Time {
 	switch {
-	case !x.receiving && !x.sending:
+	case !x.receiving && !x.sending():
 		return time.Time{}
-	case !x.receiving, x.sending && x.sender.Deadline().Before(x.receiver.Deadline()):
+	case !x.receiving, x.sending() && x.sender.Deadline().Before(x.receiver.Deadline()):
 		return x.sender.Deadline()
 	}
 	return x.receiver.Deadline()
@@ -100,7 +100,7 @@ func (t *transferTable) arm(deadline, now time.Time) {
 
 func (t *transferTable) isSending(key exchangeKey) bool {
 	x := t.byKey[key]
-	return x != nil && x.sending && !x.sender.Done()
+	return x != nil && x.sending() && !x.sender.Done()
 }
 
 func (t *transferTable) find(key exchangeKey, now time.Time) *exchange {
@@ -122,7 +122,7 @@ func (t *transferTable) add(key exchangeKey, addr Addr) *exchange {
 // account brings the totals up to date with what x holds.
 func (t *transferTable) account(x *exchange) {
 	var now load
-	if x.sending && !x.sender.Done() {
+	if x.sending() && !x.sender.Done() {
 		now = load{transfers: 1, memory: x.sendSize}
 	}
 	if x.receiving && x.receiver.Err() == nil {
@@ -134,7 +134,7 @@ func (t *transferTable) account(x *exchange) {
 	if x.key.ours {
 		now.transfers = 0 // the window bounds these
 	}
-	if !x.isOpen && (x.sending || x.receiving) {
+	if !x.isOpen && (x.sending() || x.receiving) {
 		x.isOpen, t.open = true, append(t.open, x)
 	}
 	if now == x.own {
@@ -158,7 +158,7 @@ func (t *transferTable) account(x *exchange) {
 
 // schedule arms the timer for an open exchange, and retires one that has ended.
 func (t *transferTable) schedule(x *exchange, now time.Time) {
-	if x.sending || x.receiving {
+	if x.sending() || x.receiving {
 		t.arm(x.deadline(), now)
 		return
 	}
