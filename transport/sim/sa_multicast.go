@@ -164,7 +164,7 @@ func (m *manager) newGroup(p *port, q *sa.MCMemberQuery) (*group, error) {
 		return nil, sa.ErrInvalidRequest
 	case q.QKey == nil || q.PKey == nil || q.SL == nil || q.FlowLabel == nil || q.TClass == nil:
 		return nil, sa.ErrInsufficientComponents
-	case !q.MGID.IsZero() && !q.MGID.IsMulticast():
+	case !q.MGID.IsZero() && !mayRequest(*q.MGID):
 		return nil, sa.ErrInvalidRequest
 	case len(m.groups.list) >= maxGroups:
 		return nil, sa.ErrNoResources
@@ -190,6 +190,19 @@ func (m *manager) newGroup(p *port, q *sa.MCMemberQuery) (*group, error) {
 		g.MGID = mad.NewGID(0xff10_a01b<<32|uint64(g.Scope)<<48|m.prefix>>32, mad.GUID(m.prefix<<32)|id)
 	}
 	return g, nil
+}
+
+// mayRequest reports whether a client may create a group with this MGID, by OpenSM's rules.
+func mayRequest(mgid mad.GID) bool {
+	const ipv4Signature, ipv6Signature, saSignature, reservedFlags = 0x401b, 0x601b, 0xa01b, 0xe0
+	signature := be.Uint16(mgid[2:])
+	switch {
+	case !mgid.IsMulticast():
+		return false
+	case signature == ipv4Signature || signature == ipv6Signature:
+		return true
+	}
+	return mgid[1]&reservedFlags == 0 && (signature != saSignature || mgid[1]&0xf != linkLocalScope)
 }
 
 func (m *manager) leave(asker *port, req *sa.Request[sa.MCMemberRecord]) (none sa.MCMemberRecord, err error) {

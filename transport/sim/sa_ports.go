@@ -11,11 +11,11 @@ const lidBit sa.Mask = 1
 // An output takes records one at a time, and reuses one variable for them all.
 type output[R any] struct {
 	*sa.Request[R]
-	asker    *port
-	allPorts bool // the query names no LID
-	record   R
-	yield    func(*R) bool
-	done     bool
+	asker  *port
+	asked  sa.Mask // as it came, before a source cleared the bits that it settles itself
+	record R
+	yield  func(*R) bool
+	done   bool
 }
 
 func (o *output[R]) add(r R) {
@@ -27,7 +27,7 @@ func (o *output[R]) add(r R) {
 // narrows that to the port that owns it.
 func byEndPort[R any, P mad.Ptr[R]](m *manager, lid func(*R) mad.LID, emit func(p *port, out *output[R]) error) sa.Handler {
 	return sa.HandleGet[R, P](source(m, func(asker *port, req *sa.Request[R], yield func(*R) bool) error {
-		out := &output[R]{Request: req, asker: asker, allPorts: true, yield: yield}
+		out := &output[R]{Request: req, asker: asker, asked: req.Query.Mask, yield: yield}
 		ports := m.subnet()
 		if req.Query.Mask&lidBit != 0 {
 			ports = func(yield func(*port) bool) {
@@ -36,7 +36,6 @@ func byEndPort[R any, P mad.Ptr[R]](m *manager, lid func(*R) mad.LID, emit func(
 				}
 			}
 			req.Query.Mask &^= lidBit
-			out.allPorts = false
 		}
 		for p := range ports {
 			if !asker.sees(p) {
@@ -148,8 +147,15 @@ func slToVLRecords(end *port, out *output[sa.SLtoVLMappingTableRecord]) error {
 	})
 }
 
+var outputPortBit = sa.VLArbitrationTableQuery{OutputPortNum: new(mad.PortNum)}.Template().Mask
+
 func vlArbitrationRecords(end *port, out *output[sa.VLArbitrationTableRecord]) error {
+	// Like OpenSM, read the query's port number only for a switch: another node's LID names one port.
+	out.Query.Mask &^= outputPortBit
 	return eachPort(end, out, func(p *port) {
+		if end.node.sw != nil && out.asked&outputPortBit != 0 && p.num != out.Query.Record.OutputPortNum {
+			return
+		}
 		for block := uint8(vlArbLowBlock); block <= vlArbHighBlock+1; block++ {
 			out.add(sa.VLArbitrationTableRecord{LID: end.lid, OutputPortNum: p.num, BlockNum: block, VLArbitrationTable: p.vlArbitration(block)})
 		}
@@ -183,7 +189,7 @@ func (m *manager) linearRecords(p *port, out *output[sa.LinearForwardingTableRec
 		last = min(last, first)
 	}
 	// Routes are worked out as they are read, so do not start on more than can be sent.
-	if out.allPorts && out.Method != mad.MethodGet && (last-first+1)*len(m.fabric.switches) > out.Limit {
+	if out.asked&lidBit == 0 && out.Method != mad.MethodGet && (last-first+1)*len(m.fabric.switches) > out.Limit {
 		return sa.ErrNoResources
 	}
 	for block := first; block <= last && !out.done; block++ {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -68,27 +69,32 @@ func (m *manager) serviceAssociationRecords(_ *port, req *sa.Request[sa.ServiceA
 }
 
 // findService checks a Set or a Delete. It returns its record with the defaults filled in, and the
-// service that this names or nil.
+// service that this names or nil. Like OpenSM it does not look at the ServiceKey, and checks the asker's
+// and the service's ports only if the request names a P_Key.
 func (m *manager) findService(asker *port, req *sa.Request[sa.ServiceRecord]) (r sa.ServiceRecord, found *service, err error) {
 	var q sa.ServiceQuery
 	q.SetTemplate(req.Query)
 	r = req.Query.Record
-	if q.ServicePKey == nil {
-		r.ServicePKey = mad.DefaultPKey
-	}
 	if q.ServiceLease == nil {
 		r.ServiceLease = sa.LeaseForever
 	}
-	if q.ServiceID == nil || q.ServiceGID == nil || !asker.inPartition(r.ServicePKey) {
+	switch {
+	case req.Method == mad.MethodSet && (q.ServiceID == nil || q.ServiceGID == nil):
 		return r, nil, sa.ErrInvalidRequest
+	case q.ServicePKey == nil:
+		r.ServicePKey = cmp.Or(r.ServicePKey, mad.DefaultPKey)
+	case !asker.inPartition(r.ServicePKey):
+		return r, nil, sa.ErrInvalidRequest
+	case q.ServiceGID != nil && !r.ServiceGID.IsMulticast():
+		// OpenSM ignores the GID's prefix here.
+		if host := m.byGID(mad.NewGID(m.prefix, r.ServiceGID.GUID())); host == nil || !host.inPartition(r.ServicePKey) {
+			return r, nil, sa.ErrInvalidRequest
+		}
 	}
 	for _, s := range m.liveServices() {
 		if s.ServiceID == r.ServiceID && s.ServiceGID == r.ServiceGID && s.ServicePKey == r.ServicePKey {
 			found = s
 		}
-	}
-	if found != nil && found.ServiceKey != (sa.ServiceKey{}) && found.ServiceKey != r.ServiceKey && !req.Trusted {
-		return r, nil, sa.ErrInvalidRequest
 	}
 	return r, found, nil
 }
@@ -97,9 +103,6 @@ func (m *manager) registerService(asker *port, req *sa.Request[sa.ServiceRecord]
 	r, s, err := m.findService(asker, req)
 	if err != nil {
 		return none, err
-	}
-	if host := m.byGID(r.ServiceGID); !r.ServiceGID.IsMulticast() && (host == nil || !host.inPartition(r.ServicePKey)) {
-		return none, sa.ErrInvalidRequest
 	}
 	if s == nil {
 		if len(m.services) >= maxServices {

@@ -181,9 +181,34 @@ func TestServices(t *testing.T) {
 		fails(t, "from outside the partition", other.UnregisterService(s.ctx, private), sa.ErrInvalidRequest)
 		keyless := guarded
 		keyless.ServiceKey = sa.ServiceKey{}
-		fails(t, "without its key", other.UnregisterService(s.ctx, keyless), sa.ErrInvalidRequest)
-		check(other.UnregisterService(s.ctx, guarded))
+		check(other.UnregisterService(s.ctx, keyless)) // OpenSM never checks the key
 		fails(t, "twice", other.UnregisterService(s.ctx, guarded), sa.ErrNoRecords)
+	})
+}
+
+// The expected results are those of OpenSM's source, and osmtest demands them.
+func TestSAIsAsStrictAndAsLaxAsOpenSM(t *testing.T) {
+	onSmallTree(t, nil, func(t *testing.T, s subnet) {
+		c := s.sa("host0")
+		for prefix, want := range map[uint64]error{
+			0xff12_a01b << 32: sa.ErrInvalidRequest, // the SA's signature with link-local scope
+			0xff15_a01b << 32: nil,
+			0xff32_a01c << 32: sa.ErrInvalidRequest, // a reserved flag
+			0xff32_601b << 32: nil,                  // which IPoIB may have
+		} {
+			create := sa.MCMemberQuery{
+				MGID: new(mad.NewGID(prefix, 1)), QKey: new(mad.QKey(1)), PKey: new(mad.DefaultPKey),
+				SL: new(mad.SL), FlowLabel: new(uint32), TClass: new(uint8),
+			}
+			fails(t, fmt.Sprint("create ", create.MGID), errOf(c.JoinGroup(s.ctx, create)), want)
+		}
+
+		lanes := must(sa.GetTable(s.ctx, c, sa.VLArbitrationTableQuery{OutputPortNum: new(mad.PortNum(3)), BlockNum: new(uint8(1))}))
+		equal(t, "tables of each host's port, and of each switch's port 3", len(lanes), 8+6)
+
+		service := must(c.RegisterService(s.ctx, sa.ServiceRecord{ServiceID: 1, ServiceGID: mad.NewGID(0, hostGUID(0))}))
+		check(errOf(sa.Delete(s.ctx, c, sa.Masked[sa.ServiceRecord]{Record: service})))
+		equal(t, "services after a Delete with no mask", len(must(sa.GetTable[sa.ServiceRecord](s.ctx, c, nil))), 0)
 	})
 }
 
