@@ -1,6 +1,10 @@
 package mad
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/ibwire/ibwire/internal/wire"
+)
 
 // Class is a management class.
 type Class uint8
@@ -8,19 +12,17 @@ type Class uint8
 // The standard management classes. Vendors use 0x09 to 0x0f and, with an OUI
 // and RMPP, 0x30 to 0x4f.
 const (
-	ClassSM           Class = 0x01 // subnet management, LID-routed
-	ClassSA           Class = 0x03 // subnet administration
-	ClassPerf         Class = 0x04 // performance management
-	ClassBaseboard    Class = 0x05
-	ClassDevMgt       Class = 0x06 // device management
-	ClassCM           Class = 0x07 // communication management
-	ClassSNMP         Class = 0x08
-	ClassDevAdm       Class = 0x10 // device administration
-	ClassBIS          Class = 0x12 // boot information service
-	ClassCongestion   Class = 0x21
-	ClassSMDirected   Class = 0x81 // subnet management, directed route
-	firstClassWithOUI Class = 0x30
-	lastClassWithOUI  Class = 0x4f
+	ClassSM         Class = 0x01 // subnet management, LID-routed
+	ClassSA         Class = 0x03 // subnet administration
+	ClassPerf       Class = 0x04 // performance management
+	ClassBaseboard  Class = 0x05
+	ClassDevMgt     Class = 0x06 // device management
+	ClassCM         Class = 0x07 // communication management
+	ClassSNMP       Class = 0x08
+	ClassDevAdm     Class = 0x10 // device administration
+	ClassBIS        Class = 0x12 // boot information service
+	ClassCongestion Class = 0x21
+	ClassSMDirected Class = 0x81 // subnet management, directed route
 )
 
 var classNames = map[Class]string{
@@ -39,27 +41,14 @@ func (c Class) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 func (c Class) IsSM() bool { return c == ClassSM || c == ClassSMDirected }
 
 // HasOUI reports whether c is a vendor class whose header names the vendor.
-func (c Class) HasOUI() bool { return c >= firstClassWithOUI && c <= lastClassWithOUI }
+func (c Class) HasOUI() bool { return wire.ClassOf(uint8(c)).OUI }
 
 // HasRMPP reports whether an RMPP header follows the common header in class c.
-func (c Class) HasRMPP() bool {
-	return c == ClassSA || c == ClassDevMgt || c == ClassDevAdm || c == ClassBIS || c.HasOUI()
-}
+func (c Class) HasRMPP() bool { return wire.ClassOf(uint8(c)).RMPP }
 
 // DataOffset returns where the attribute starts in a MAD of class c. For a
 // class with no known header of its own it is HeaderSize.
-func (c Class) DataOffset() int {
-	switch c {
-	case ClassSA:
-		return 56
-	case ClassSM, ClassSMDirected, ClassPerf, ClassBaseboard, ClassDevMgt, ClassSNMP, ClassDevAdm, ClassBIS, ClassCongestion:
-		return 64
-	}
-	if c.HasOUI() {
-		return 40
-	}
-	return HeaderSize
-}
+func (c Class) DataOffset() int { return int(wire.ClassOf(uint8(c)).DataOffset) }
 
 // Method is a MAD's method, including its R bit.
 type Method uint8
@@ -110,8 +99,11 @@ func (c Class) ResponseMethod(m Method) (Method, bool) {
 		return MethodGetResp, true
 	case m == MethodTrap:
 		return MethodTrapRepress, true
-	case m == MethodGetTraceTable && c == ClassSA:
-		return MethodGetTableResp, true
+	}
+	for _, answer := range wire.ClassOf(uint8(c)).Answers {
+		if Method(answer.Request) == m {
+			return Method(answer.Response), true
+		}
 	}
 	return m | MethodResponseBit, true
 }

@@ -1,6 +1,6 @@
-// Package wire holds the bit and text helpers that codecs share. Bits are
-// numbered as InfiniBand numbers them: bit 0 is the most significant bit of
-// byte 0.
+// Package wire holds the table of management classes, and the bit and text
+// helpers that codecs share. Bits are numbered as InfiniBand numbers them: bit 0
+// is the most significant bit of byte 0.
 package wire
 
 import (
