@@ -94,7 +94,8 @@ func (q *MultiPathQuery) template() Masked[MultiPathRecord] {
 func newMultiPathQuery(m Masked[MultiPathRecord], gids []byte) (MultiPathQuery, error) {
 	r, mask := m.Record, m.Mask
 	sources, total := int(r.SGIDCount), int(r.SGIDCount)+int(r.DGIDCount)
-	if mask&maskMultiCounts != maskMultiCounts {
+	halfAServiceID := mask&maskMultiServiceID != 0 && mask&maskMultiServiceID != maskMultiServiceID
+	if mask&maskMultiCounts != maskMultiCounts || halfAServiceID {
 		return MultiPathQuery{}, ErrInsufficientComponents
 	}
 	if r.SGIDCount == 0 || r.DGIDCount == 0 || len(gids) < total*gidSize {
@@ -103,6 +104,10 @@ func newMultiPathQuery(m Masked[MultiPathRecord], gids []byte) (MultiPathQuery, 
 	all := make([]mad.GID, total)
 	for i := range all {
 		all[i] = mad.GID(gids[i*gidSize:])
+	}
+	// A group is no end of a path here, as either source or destination.
+	if slices.ContainsFunc(all, mad.GID.IsMulticast) {
+		return MultiPathQuery{}, ErrInvalidGID
 	}
 	return MultiPathQuery{
 		SGIDs:                all[:sources:sources],

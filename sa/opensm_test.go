@@ -33,6 +33,10 @@ func TestAssumptionsAboutOpenSM(t *testing.T) {
 		t.Errorf("GetMulti gave %v, %v", paths, err)
 	}
 
+	group := []mad.GID{*mustGID("ff12:401b:ffff::ffff:ffff")}
+	wantError(t, errorOf(c.GetMulti(ctx, sa.MultiPathQuery{SGIDs: group, DGIDs: []mad.GID{*there}})), sa.ErrInvalidGID)
+	wantError(t, errorOf(c.GetMulti(ctx, sa.MultiPathQuery{SGIDs: []mad.GID{*here}, DGIDs: group})), sa.ErrInvalidGID)
+
 	blocks, err := sa.GetTable(ctx, trusted, sa.PKeyTableQuery{LID: &path.DLID})
 	if err != nil || len(blocks) != 2 || blocks[1].BlockNum != 1 {
 		t.Errorf("P_Key blocks are %v, %v", blocks, err)

@@ -213,6 +213,10 @@ func TestGetMultiAndTrace(t *testing.T) {
 			}))
 		c := n.client(&sa.Config{MaxMultiPathGIDs: 20})
 
+		group := []mad.GID{*mustGID("ff12:401b:ffff::ffff:ffff")}
+		wantError(t, errorOf(c.GetMulti(t.Context(), sa.MultiPathQuery{SGIDs: group, DGIDs: gids})), sa.ErrInvalidGID)
+		wantError(t, errorOf(c.GetMulti(t.Context(), sa.MultiPathQuery{SGIDs: gids, DGIDs: group})), sa.ErrInvalidGID)
+
 		// 20 GIDs need two segments.
 		got, err := c.GetMulti(t.Context(), sa.MultiPathQuery{SGIDs: gids, DGIDs: gids})
 		if err != nil || len(got) != len(paths) {
