@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 
 	"github.com/ibwire/ibwire/mad"
@@ -24,11 +25,11 @@ type endpoint struct {
 	gids  *table[mad.GID]
 }
 
-func newEndpoint(p *Port) *endpoint {
+func newEndpoint(p *Port, logger *slog.Logger) *endpoint {
 	return &endpoint{
 		Port:  p,
-		pkeys: newTable(filepath.Join(p.dir, "pkeys"), 1<<16, parsePKey, fitPKey),
-		gids:  newTable(filepath.Join(p.dir, "gids"), 1<<8, parseGID, fitGID),
+		pkeys: newTable(filepath.Join(p.dir, "pkeys"), 1<<16, parsePKey, fitPKey, logger),
+		gids:  newTable(filepath.Join(p.dir, "gids"), 1<<8, parseGID, fitGID, logger),
 	}
 }
 
@@ -137,9 +138,7 @@ func (e *endpoint) info() (umad.LocalPort, error) {
 	var p Port
 	f := &folder{path: e.dir}
 	p.readAddressing(f)
-	pkeys, pkeysErr := e.pkeys.values()
-	gids, gidsErr := e.gids.values()
-	if err := errors.Join(append(f.faults, pkeysErr, gidsErr)...); err != nil {
+	if err := errors.Join(f.faults...); err != nil {
 		return umad.LocalPort{}, fmt.Errorf("read %v: %w", e, err)
 	}
 	info := umad.LocalPort{
@@ -149,8 +148,9 @@ func (e *endpoint) info() (umad.LocalPort, error) {
 		State:    p.State,
 		LID:      p.LID,
 		LMC:      p.LMC,
-		PKeys:    pkeys,
-		GIDs:     gids,
+		SM:       p.smAddr(),
+		PKeys:    e.pkeys.values(),
+		GIDs:     e.gids.values(),
 	}
 	if !info.LID.IsUnicast() {
 		info.LID = 0
@@ -158,8 +158,21 @@ func (e *endpoint) info() (umad.LocalPort, error) {
 	if len(info.GIDs) > 0 {
 		info.GUID = info.GIDs[0].GUID()
 	}
-	if p.SMLID.IsUnicast() {
-		info.SM = umad.Addr{LID: p.SMLID, QP: 1, QKey: mad.DefaultQKey, SL: p.SMSL}
-	}
 	return info, nil
+}
+
+// readSMAndGIDs updates those two fields of info. It spares the firmware the rest.
+func (e *endpoint) readSMAndGIDs(info *umad.LocalPort) error {
+	var p Port
+	f := &folder{path: e.dir}
+	p.readSM(f)
+	info.SM, info.GIDs = p.smAddr(), e.gids.values()
+	return errors.Join(f.faults...)
+}
+
+func (p *Port) smAddr() umad.Addr {
+	if !p.SMLID.IsUnicast() {
+		return umad.Addr{}
+	}
+	return umad.Addr{LID: p.SMLID, QP: 1, QKey: mad.DefaultQKey, SL: p.SMSL}
 }

@@ -81,12 +81,26 @@ type choice struct {
 	gsi, smi *Port
 }
 
+// merit ranks ports. An Omni-Path port comes last, since it answers next to
+// nothing of InfiniBand. Among ports equally ready, one that can send SMPs wins.
+func merit(p *Port, all []*Port) int {
+	if p.isOmniPath {
+		return -1
+	}
+	merit := 2 * int(readinessOf(p))
+	if smi := pair(p, all).smi; smi != nil && smi.Err == nil && !p.isVirtual {
+		merit++
+	}
+	return merit
+}
+
 func choose(devices []Device, cfg *Config) (choice, error) {
 	named, err := narrow(devices, cfg)
 	if err != nil {
 		return choice{}, err
 	}
 	all, ports := portsOf(devices), portsOf(named)
+	slices.SortStableFunc(ports, func(a, b *Port) int { return cmp.Compare(merit(b, all), merit(a, all)) })
 	hasInfiniBand := slices.ContainsFunc(ports, (*Port).isInfiniBand)
 
 	var reasons []error

@@ -37,8 +37,8 @@ type Config struct {
 	// SysfsEvents derives events from sysfs even if the kernel's event channel
 	// could be opened, which costs a verbs context on the device.
 	SysfsEvents bool
-	// PollInterval is how often the device's presence is checked and, without
-	// the event channel, how often sysfs is compared while someone listens.
+	// PollInterval is how often the device's presence is checked and, while
+	// someone listens, how often sysfs is compared to find events.
 	// Zero means 1 s.
 	PollInterval time.Duration
 	// SysDir is where sysfs is mounted. Empty means "/sys".
@@ -46,7 +46,8 @@ type Config struct {
 	// DevDir holds the device nodes. Empty means "/dev/infiniband".
 	DevDir string
 	// Logger is told of the port chosen, of better ones that could not be
-	// used, and of events that name nothing. Nil logs nothing.
+	// used, of table slots that cannot be read, and of events that name nothing.
+	// Nil logs nothing.
 	Logger *slog.Logger
 }
 

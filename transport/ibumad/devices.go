@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
@@ -55,6 +57,8 @@ type Port struct {
 	dir        string // in sysfs
 	nodeGUID   mad.GUID
 	lastPort   mad.PortNum
+	isOmniPath bool // which sysfs also calls InfiniBand
+	isVirtual  bool // a virtual function, which cannot send SMPs
 	umad, issm node
 }
 
@@ -153,8 +157,14 @@ func readDevice(dir string) Device {
 		}
 		d.Ports = append(d.Ports, readPort(portDir, d.Name, number))
 	}
+	// udev may have renamed the device, and a container may hide its driver.
+	driver, _ := os.Readlink(filepath.Join(dir, "device", "driver"))
+	isOmniPath := filepath.Base(driver) == "hfi1" || strings.HasPrefix(d.Name, "hfi1_")
+	parent, _ := os.Readlink(filepath.Join(dir, "device", "physfn"))
 	for i := range d.Ports {
-		d.Ports[i].nodeGUID, d.Ports[i].lastPort = d.NodeGUID, d.Ports[len(d.Ports)-1].Port
+		p := &d.Ports[i]
+		p.nodeGUID, p.lastPort = d.NodeGUID, d.Ports[len(d.Ports)-1].Port
+		p.isOmniPath, p.isVirtual = isOmniPath, parent != ""
 	}
 	d.Warnings = f.warnings()
 	return d
@@ -180,6 +190,10 @@ func (p *Port) readAddressing(f *folder) {
 	p.State = required(f, "state", parseEnum[mad.PortState])
 	p.LID = required(f, "lid", parseNumber[mad.LID])
 	p.LMC = required(f, "lid_mask_count", parseNumber[uint8])
+	p.readSM(f)
+}
+
+func (p *Port) readSM(f *folder) {
 	p.SMLID = required(f, "sm_lid", parseNumber[mad.LID])
 	p.SMSL = required(f, "sm_sl", parseNumber[mad.SL])
 }

@@ -69,11 +69,9 @@ func TestInfo(t *testing.T) {
 		h.write(h.portDir("mlx5_0", 1), files{"sm_lid": "0x0", "lid": "0xffff"})
 		want.SM, want.LID = umad.Addr{}, 0
 	}
-	for _, name := range []string{"sm_lid", "pkeys/1", "gids/1"} {
-		h.write(h.portDir("mlx5_0", 1), files{name: "junk"})
-		if _, err := port.Info(t.Context()); err == nil || !strings.Contains(err.Error(), name) {
-			t.Errorf("an unreadable %s gave %v", name, err)
-		}
+	h.write(h.portDir("mlx5_0", 1), files{"sm_lid": "junk"})
+	if _, err := port.Info(t.Context()); err == nil || !strings.Contains(err.Error(), "sm_lid") {
+		t.Errorf("an unreadable sm_lid gave %v", err)
 	}
 }
 
@@ -152,7 +150,14 @@ func TestPortChoice(t *testing.T) {
 		{name: "pair", build: multiPlane, gsi: "umad3", smi: "umad1"},
 		{name: "pair by its GSI", build: multiPlane, device: "mlx5_0", gsi: "umad3", smi: "umad1"},
 		{name: "pair by one plane", build: multiPlane, device: "aaa_smi", port: 3, gsi: "umad3", smi: "umad2"},
-		{name: "GSI alone", build: func(h *host) { h.add("a", 1, gsiHalf).add("b", 1) }, gsi: "umad0", smi: "none"},
+		{name: "GSI alone", build: func(h *host) { h.add("a", 1, gsiHalf) }, gsi: "umad0", smi: "none"},
+		{name: "SMPs before IsSMDisabled", build: func(h *host) { h.add("mlx5_0", 1, gsiHalf).add("mlx5_1", 1) }, gsi: "umad1"},
+		{name: "IsSMDisabled by name", build: func(h *host) { h.add("mlx5_0", 1, gsiHalf).add("mlx5_1", 1) }, device: "mlx5_0", gsi: "umad0", smi: "none"},
+		{name: "IsSMDisabled before a down port", build: func(h *host) { h.add("a", 1, down).add("b", 1, gsiHalf) }, gsi: "umad1", smi: "none"},
+		{name: "SMPs before a virtual function", build: func(h *host) { h.add("a", 1).add("b", 1).link("a", "physfn", "../0000:3b:00.0") }, gsi: "umad1"},
+		{name: "InfiniBand before Omni-Path", build: func(h *host) { h.add("hfi1_0", 1).add("mlx5_1", 1, initing) }, gsi: "umad1"},
+		{name: "renamed Omni-Path", build: func(h *host) { h.add("a", 1).add("b", 1).link("a", "driver", "../../bus/pci/drivers/hfi1") }, gsi: "umad1"},
+		{name: "Omni-Path alone", build: func(h *host) { h.add("hfi1_0", 1) }, gsi: "umad0"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			h := newHost(t)
@@ -210,7 +215,7 @@ func TestPairSplitsClasses(t *testing.T) {
 }
 
 func TestSAWorksWithoutQP0(t *testing.T) {
-	for text, changes := range map[string]files{"no QP0": nil, "IsSMDisabled": gsiHalf} {
+	for text, changes := range map[string]files{"no QP0": nil, "rdma dev add smi0 type SMI parent vf": gsiHalf} {
 		h := newHost(t).add("vf", 1, changes)
 		port := h.mustOpen()
 		fakeIoctl(port, func(qpn byte) error { return map[byte]error{0: syscall.EPROTONOSUPPORT}[qpn] })

@@ -8,6 +8,6 @@
 // Each Conn is one kernel agent on a descriptor of its own. The kernel
 // retransmits requests, and does RMPP unless [Config.UserRMPP] is set.
 //
-// The package is tested against a real kernel over soft RoCE, which has no QP0,
-// LIDs or partitions. It has not been run on InfiniBand hardware.
+// The package is tested against a real kernel with software adapters. It has not
+// been run on InfiniBand hardware.
 package ibumad

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math"
 	"strconv"
 	"syscall"
@@ -54,7 +55,7 @@ func FuzzUmadHeader(f *testing.F) {
 		if used := headerSize - 6; !bytes.Equal(again[:used], message[:used]) {
 			t.Fatalf("the header came back as %x", again)
 		}
-		if err := (&endpoint{Port: new(Port), gids: newTable("/nonexistent", 1, parseGID, fitGID)}).remote(&h, true).Validate(); err != nil {
+		if err := (&endpoint{Port: new(Port), gids: newTable("/nonexistent", 1, parseGID, fitGID, slog.New(slog.DiscardHandler))}).remote(&h, true).Validate(); err != nil {
 			t.Fatal(err)
 		}
 	})

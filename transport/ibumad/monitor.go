@@ -29,6 +29,8 @@ type monitor struct {
 
 	mu   sync.Mutex
 	last *umad.LocalPort // the snapshot that listeners are up to date with
+	// derived holds the kinds last published from sysfs, which a driver may yet report too.
+	derived map[umad.EventKind]bool
 }
 
 // eventChannel is the kernel's queue of asynchronous events. It falls silent if
@@ -38,7 +40,7 @@ type eventChannel struct {
 }
 
 func startMonitor(port *endpoint, hub *eventhub.Hub, cfg *Config) *monitor {
-	m := &monitor{port: port, hub: hub, landmarks: map[string]fs.FileInfo{}}
+	m := &monitor{port: port, hub: hub, landmarks: map[string]fs.FileInfo{}, derived: map[umad.EventKind]bool{}}
 	m.addLandmark(port.umad.sysDir)
 	m.addLandmark(port.dir)
 	if !cfg.SysfsEvents {
@@ -86,7 +88,7 @@ func (m *monitor) poll(interval time.Duration) {
 	for {
 		select {
 		case <-ticker.C:
-			if m.checkPresent() == nil && m.channel == nil && m.hub.HasListeners() {
+			if m.checkPresent() == nil && m.hub.HasListeners() {
 				m.mu.Lock()
 				m.compare()
 				m.mu.Unlock()
@@ -111,39 +113,76 @@ func (m *monitor) readChannel() {
 			return
 		}
 		kind, element := parseAsyncEvent(&record)
-		m.publish(umad.EventKind(kind), element)
+		m.relay(umad.EventKind(kind), element)
 	}
 }
 
+// relay publishes an event of the kernel's channel, unless sysfs showed it first.
+func (m *monitor) relay(kind umad.EventKind, id uint64) {
+	if kind.Scope() != umad.ScopePort || mad.PortNum(id) != m.port.Port.Port {
+		m.publish(kind, id)
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// A new SM that asks clients to register again should be known before they do.
+	m.forgetTable(kind)
+	if m.hub.HasListeners() {
+		m.compare()
+	}
+	if !m.derived[kind] {
+		m.hub.Publish(kind, id)
+	}
+	delete(m.derived, kind)
+}
+
 func (m *monitor) publish(kind umad.EventKind, id uint64) {
-	// Before listeners hear of it, so that what they then send is right.
+	m.forgetTable(kind)
+	m.hub.Publish(kind, id)
+}
+
+// forgetTable runs before listeners hear of a change, so that what they then send is right.
+func (m *monitor) forgetTable(kind umad.EventKind) {
 	switch kind {
 	case umad.EventPKeyChange:
 		m.port.pkeys.forget()
 	case umad.EventGIDChange:
 		m.port.gids.forget()
 	}
-	m.hub.Publish(kind, id)
 }
 
 func (m *monitor) events(ctx context.Context) iter.Seq2[umad.Event, error] {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.channel == nil && m.hub.Err() == nil {
+	if m.hub.Err() == nil {
 		m.compare() // earlier changes are not the new listener's
 	}
 	return m.hub.Events(ctx)
 }
 
+// snapshot reads what the kernel's channel, if there is one, does not report.
+// On InfiniBand Linux keeps GID changes to itself, and mlx4 and mlx5 never
+// report a new SM. On RoCE the channel has everything.
+func (m *monitor) snapshot() (is umad.LocalPort, err error) {
+	switch {
+	case m.channel == nil:
+		return m.port.info()
+	case m.port.isInfiniBand():
+		err = m.port.readSMAndGIDs(&is)
+	}
+	return is, err
+}
+
 // compare publishes what changed since the last snapshot. The lock is held.
 func (m *monitor) compare() {
-	is, err := m.port.info()
+	is, err := m.snapshot()
 	if err != nil {
 		return // a driver that is resetting; the next snapshot has the change
 	}
 	if m.last != nil {
 		for _, kind := range changes(m.last, &is) {
-			m.publish(kind, uint64(is.Port))
+			m.derived[kind] = true
+			m.hub.Publish(kind, uint64(m.port.Port.Port))
 		}
 	}
 	m.last = &is

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -76,13 +77,16 @@ func (c *conn) Send(ctx context.Context, p *umad.Packet) error {
 	if c.wantsGRH(&h, err) {
 		return fmt.Errorf("write %s (a virtual function may need a GID in every address): %w", c.port.Path, err)
 	}
+	if cause := c.whySMPIsRefused(p.Data, err); cause != "" {
+		return fmt.Errorf("write %s (%s): %w", c.port.Path, cause, err)
+	}
 	return c.explainWrite(ctx, err)
 }
 
 // wantsGRH recognises a port that refuses every address without a GRH, which
 // sysfs does not tell. Until such a write has passed, none can be a duplicate.
 func (c *conn) wantsGRH(h *header, err error) bool {
-	return errors.Is(err, syscall.EINVAL) && !h.hasGRH && c.port.isInfiniBand() && !c.tx.passedWithoutGRH.Load()
+	return errors.Is(err, syscall.EINVAL) && !h.hasGRH && c.port.isInfiniBand() && !c.class.IsSM() && !c.tx.passedWithoutGRH.Load()
 }
 
 // wireSize checks a message and returns how many bytes of it to write.
@@ -90,11 +94,10 @@ func (c *conn) wireSize(data []byte) (int, error) {
 	if len(data) < mad.HeaderSize {
 		return 0, fmt.Errorf("%w: %d bytes end inside the header", mad.ErrMalformed, len(data))
 	}
-	if class := mad.Class(data[1]); class != c.class {
+	if class := rawmad.MAD(data).Class(); class != c.class {
 		return 0, fmt.Errorf("a Conn of class %v cannot send class %v", c.class, class)
 	}
-	const rmppFlags, rmppActive = mad.HeaderSize + 2, 1
-	if c.kernelRMPP && c.class.HasRMPP() && len(data) > rmppFlags && data[rmppFlags]&rmppActive != 0 {
+	if c.kernelRMPP && rawmad.MAD(data).IsRMPP() {
 		return max(len(data), c.class.DataOffset()), nil
 	}
 	if len(data) > mad.Size {
@@ -126,9 +129,8 @@ func (c *conn) post(ctx context.Context, h *header, data []byte, size int) error
 
 	peer := mad.GID(h.gid)
 	resolved := c.port.isInfiniBand() || peer == tx.neighbour && time.Since(tx.reached) < neighbourLife
-	const hopCount = 7
-	local := c.class == mad.ClassSMDirected && data[hopCount] == 0
-	tx.quick = resolved && size <= mad.Size && !c.class.IsSM()
+	local := c.class == mad.ClassSMDirected && !leavesThePort(tx.buffer[headerSize:])
+	tx.quick = resolved && size <= mad.Size && !local
 	if resolved && !local {
 		return c.writeAndYield(peer)
 	}

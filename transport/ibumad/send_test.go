@@ -17,7 +17,7 @@ import (
 
 // fakeWrites binds a class with write standing in for the kernel, and returns
 // how to send one MAD of that class.
-func fakeWrites(t *testing.T, class mad.Class, write func(*header) error) (send func(context.Context) error) {
+func fakeWrites(t *testing.T, class mad.Class, write func(*header) error, fill ...func(data []byte)) (send func(context.Context) error) {
 	h := newHost(t).add("a", 1)
 	port := h.mustOpen()
 	fakeIoctl(port, func(byte) error { return nil })
@@ -29,6 +29,9 @@ func fakeWrites(t *testing.T, class mad.Class, write func(*header) error) (send 
 	}
 	data := make([]byte, mad.Size)
 	data[1] = byte(class)
+	for _, f := range fill {
+		f(data)
+	}
 	return func(ctx context.Context) error {
 		return c.Send(ctx, &umad.Packet{Addr: umad.Addr{LID: 3}, Data: data, Timeout: time.Second})
 	}
@@ -78,5 +81,26 @@ func TestSMPStuckInFirmwareCanBeCancelled(t *testing.T) {
 	})
 	if err := send(ctx); !errors.Is(err, context.Canceled) {
 		t.Errorf("Send: %v", err)
+	}
+}
+
+func TestRefusedSMPNamesTheCause(t *testing.T) {
+	for _, c := range []struct {
+		path  []byte
+		errno syscall.Errno
+		want  string
+	}{
+		{[]byte{0, 2}, syscall.EINVAL, "leaves by port 2, but this is port 1"},
+		{[]byte{0}, syscall.EINVAL, "local adapter did not answer"},
+		{[]byte{0, 1}, syscall.EPERM, "virtual function"},
+	} {
+		send := fakeWrites(t, mad.ClassSMDirected, func(*header) error { return c.errno }, func(data []byte) {
+			data[7] = byte(len(c.path) - 1) // the hop count
+			data[32], data[33] = 0xff, 0xff // DrSLID
+			copy(data[128:], c.path)
+		})
+		if err := send(t.Context()); !errors.Is(err, c.errno) || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("route %v: %v, want %q", c.path, err, c.want)
+		}
 	}
 }

@@ -1,8 +1,10 @@
 package ibumad
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -11,25 +13,34 @@ import (
 	"time"
 )
 
-// slotMaxAge is how long a slot is trusted before sysfs is read again. It bounds
-// the life of a stale index where no event announces a change.
-const slotMaxAge = 100 * time.Millisecond
-
-// standInMaxAge is how long a stand-in serves before the whole table is read
-// again, since the value itself may have been added.
-const standInMaxAge = 10 * time.Second
+const (
+	// slotMaxAge is how long a slot is trusted before sysfs is read again. It
+	// bounds the life of a stale index where no event announces a change.
+	slotMaxAge = 100 * time.Millisecond
+	// standInMaxAge is how long a stand-in serves before the value itself is looked for again.
+	standInMaxAge = 10 * time.Second
+	// tableMaxAge bounds how long a value that was put far behind the others goes unseen.
+	tableMaxAge = time.Minute
+)
 
 // table is a port's P_Key or GID table. The umad header holds indices into them.
+//
+// On mlx5 each of the 128 P_Key slots costs a firmware command, so the whole table
+// is read rarely. In between, only the slots in use and the one after them are
+// checked, which is where an SM puts a new value.
 type table[T comparable] struct {
 	dir   string
 	size  int // the most slots that the header can address
 	parse func(string) (T, error)
 	// fit rates a slot's value as a stand-in for the one wanted.
-	fit func(have, want T) fitness
+	fit    func(have, want T) fitness
+	logger *slog.Logger
 
-	mu    sync.Mutex
-	slots map[int]slot[T]
-	found map[T]finding
+	mu        sync.Mutex
+	slots     map[int]slot[T]
+	used      int       // slots up to the last that is not empty
+	wholeRead time.Time // when used was found; zero if it is not known
+	found     map[T]finding
 }
 
 type fitness int
@@ -41,58 +52,111 @@ const (
 )
 
 type slot[T any] struct {
-	value T
+	value T     // the last that could be read
+	err   error // why the latest read failed
 	read  time.Time
 }
 
+// finding is the result of a search, which may be that nothing fits.
 type finding struct {
 	index int
 	fit   fitness
 	at    time.Time
 }
 
-func newTable[T comparable](dir string, size int, parse func(string) (T, error), fit func(have, want T) fitness) *table[T] {
-	return &table[T]{dir: dir, size: size, parse: parse, fit: fit, slots: map[int]slot[T]{}, found: map[T]finding{}}
-}
-
-func (t *table[T]) read(index int) (T, error) {
-	v, err := readValue(filepath.Join(t.dir, strconv.Itoa(index)), t.parse)
-	// These are how some kernels show an empty slot.
-	if errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.ENODATA) || errors.Is(err, syscall.EAGAIN) {
-		err = nil
-	}
-	return v, err
+func newTable[T comparable](dir string, size int, parse func(string) (T, error), fit func(have, want T) fitness, logger *slog.Logger) *table[T] {
+	return &table[T]{dir: dir, size: size, parse: parse, fit: fit, logger: logger, slots: map[int]slot[T]{}, found: map[T]finding{}}
 }
 
 // forget drops what was read, after an event said that the table changed.
 func (t *table[T]) forget() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	clear(t.slots)
+	for index, s := range t.slots {
+		s.read = time.Time{}
+		t.slots[index] = s
+	}
 	clear(t.found)
+	t.wholeRead = time.Time{}
 }
 
-func (t *table[T]) slot(index int, now time.Time) (T, error) {
-	if s, ok := t.slots[index]; ok && now.Sub(s.read) < slotMaxAge {
-		return s.value, nil
+// slot returns a slot as read at most maxAge before now. Past the table's end
+// its err is [fs.ErrNotExist].
+func (t *table[T]) slot(index int, now time.Time, maxAge time.Duration) slot[T] {
+	was := t.slots[index]
+	if now.Sub(was.read) < maxAge {
+		return was
 	}
-	v, err := t.read(index)
-	if err == nil {
-		t.slots[index] = slot[T]{v, now}
+	is := slot[T]{read: now}
+	value, err := readValue(filepath.Join(t.dir, strconv.Itoa(index)), t.parse)
+	switch {
+	case err == nil:
+		is.value = value
+	case errors.Is(err, syscall.EINVAL), errors.Is(err, syscall.ENODATA), errors.Is(err, syscall.EAGAIN):
+		// These are how some kernels show an empty slot.
+	case errors.Is(err, fs.ErrNotExist):
+		is.err = fs.ErrNotExist
+	default:
+		is.value, is.err = was.value, err
+		if was.err == nil {
+			t.logger.Warn("a slot of the port's table cannot be read", "error", err)
+		}
 	}
-	return v, err
+	if is.value != was.value {
+		t.wholeRead = time.Time{} // others may have changed with it
+	}
+	t.slots[index] = is
+	return is
 }
 
-// valueAt returns a slot's value, or zero if it is empty or unreadable. indexOf
-// then prefers that slot, so a reply leaves through the one its request came in
-// by even if the value is there twice, as a GID is for RoCE v1 and v2.
+// refresh brings the slots in use up to date, and returns how many there are.
+func (t *table[T]) refresh(now time.Time, maxAge time.Duration) int {
+	for index := 0; index <= min(t.used, t.size-1) && now.Sub(t.wholeRead) < tableMaxAge; index++ {
+		t.slot(index, now, maxAge)
+	}
+	if now.Sub(t.wholeRead) < tableMaxAge {
+		return t.used
+	}
+	var empty T
+	t.used = 0
+	for index := range t.size {
+		s := t.slot(index, now, 0)
+		if errors.Is(s.err, fs.ErrNotExist) {
+			break
+		}
+		if s.value != empty || s.err != nil {
+			t.used = index + 1
+		}
+	}
+	t.wholeRead = now
+	return t.used
+}
+
+// values returns the table without its trailing empty slots. A slot that cannot
+// be read keeps its last value, or is empty if it never had one.
+func (t *table[T]) values() []T {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var empty T
+	values, used := make([]T, t.refresh(time.Now(), 0)), 0
+	for index := range values {
+		if values[index] = t.slots[index].value; values[index] != empty {
+			used = index + 1
+		}
+	}
+	return slices.Clip(values[:used])
+}
+
+// valueAt returns a slot's value, or zero if it is empty. indexOf then prefers
+// that slot, so a reply leaves through the one its request came in by even if
+// the value is there twice, as a GID is for RoCE v1 and v2.
 func (t *table[T]) valueAt(index int) T {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	v, _ := t.slot(index, now)
-	t.remember(v, finding{index, exact, now})
-	return v
+	value := t.slot(index, now, slotMaxAge).value
+	t.remember(value, finding{index, exact, now})
+	return value
 }
 
 func (t *table[T]) remember(v T, f finding) {
@@ -109,50 +173,37 @@ func (t *table[T]) indexOf(want T) (int, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now := time.Now()
-	if f, ok := t.found[want]; ok && (f.fit == exact || now.Sub(f.at) < standInMaxAge) {
-		if have, _ := t.slot(f.index, now); t.fit(have, want) >= f.fit {
+	f, searched := t.found[want]
+	if !searched {
+		f = finding{index: 0, fit: exact} // nearly always right, and spares reading the table
+	}
+	if f.fit == exact || f.fit == acceptable && now.Sub(f.at) < standInMaxAge {
+		if t.fit(t.slot(f.index, now, slotMaxAge).value, want) >= f.fit {
 			return f.index, nil
 		}
 	}
-	best, miss := finding{at: now}, errNotInTable
-	for index := 0; index < t.size && best.fit != exact; index++ {
-		have, err := t.read(index)
-		if errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		if err != nil {
-			miss = err
-			continue
-		}
-		t.slots[index] = slot[T]{have, now}
-		if fit := t.fit(have, want); fit > best.fit {
+	best, err := t.search(want, now, slotMaxAge)
+	if err != nil && (!searched || f.fit != unfit) && !t.wholeRead.Equal(now) {
+		// Before a value is first refused, make sure that it has not just come.
+		t.wholeRead = time.Time{}
+		best, err = t.search(want, now, 0)
+	}
+	t.remember(want, best)
+	return best.index, err
+}
+
+func (t *table[T]) search(want T, now time.Time, maxAge time.Duration) (finding, error) {
+	best := finding{at: now}
+	var unreadable error
+	for index := range t.refresh(now, maxAge) {
+		s := t.slots[index]
+		unreadable = cmp.Or(unreadable, s.err)
+		if fit := t.fit(s.value, want); fit > best.fit {
 			best.index, best.fit = index, fit
 		}
 	}
 	if best.fit == unfit {
-		delete(t.found, want)
-		return 0, miss
+		return best, cmp.Or(unreadable, errNotInTable)
 	}
-	t.remember(want, best)
-	return best.index, nil
-}
-
-// values reads the table, without its trailing empty slots.
-func (t *table[T]) values() ([]T, error) {
-	var values []T
-	var empty T
-	used := 0
-	for index := range t.size {
-		v, err := t.read(index)
-		if errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		if err != nil {
-			return nil, err
-		}
-		if values = append(values, v); v != empty {
-			used = len(values)
-		}
-	}
-	return slices.Clone(values[:used]), nil
+	return best, nil
 }

@@ -42,7 +42,8 @@ type Stats struct {
 
 // Open opens the port that cfg names. Where that leaves a choice, it takes the
 // first InfiniBand port that can be opened, preferring an active one, then one
-// whose link is up. A port that is named is opened in any state.
+// whose link is up, and among equals one that can send SMPs. An Omni-Path port
+// comes last. A port that is named is opened in any state.
 //
 // If there is none, the error wraps [ErrNoPort] and each port's reason.
 func Open(ctx context.Context, cfg *Config) (*Transport, error) {
@@ -59,13 +60,13 @@ func Open(ctx context.Context, cfg *Config) (*Transport, error) {
 		return nil, err
 	}
 	t := &Transport{
-		gsi:      newEndpoint(ports.gsi),
+		gsi:      newEndpoint(ports.gsi, c.Logger),
 		userRMPP: c.UserRMPP,
 		ioctl:    fileIoctl,
 		hub:      eventhub.New(eventhub.Config{Port: ports.gsi.Port, Ports: ports.gsi.lastPort, Logger: c.Logger}),
 	}
 	if ports.smi != nil {
-		t.smi = newEndpoint(ports.smi)
+		t.smi = newEndpoint(ports.smi, c.Logger)
 	}
 	t.monitor = startMonitor(t.gsi, t.hub, &c)
 	c.Logger.Debug("port opened", "port", ports.gsi.String(), "path", ports.gsi.Path)
@@ -93,7 +94,8 @@ func (t *Transport) bind(b umad.Binding) (*conn, error) {
 	end := t.gsi
 	if b.Class.IsSM() {
 		if end = t.smi; end == nil {
-			return nil, fmt.Errorf("the port has IsSMDisabled, and no other device carries its SMPs: %w", errors.ErrUnsupported)
+			return nil, fmt.Errorf("the port has IsSMDisabled, and no other device carries its SMPs; "+
+				"on a multi-plane adapter, add one with \"rdma dev add smi0 type SMI parent %s\": %w", t.gsi.Device, errors.ErrUnsupported)
 		}
 	}
 	// After a removal the node's name may belong to another device.
@@ -153,6 +155,10 @@ func (t *Transport) releaseISSM() {
 
 // Info reads the port's present state from sysfs. GIDs holds at most the first
 // 256 slots, as the umad interface can address no others.
+//
+// Of the P_Key and GID tables, the slots in use and the next are read each time.
+// A value put further behind shows after its event, or within a minute. A slot
+// that cannot be read is logged, and keeps its last value or is empty.
 func (t *Transport) Info(ctx context.Context) (umad.LocalPort, error) {
 	if err := t.usable(ctx); err != nil {
 		return umad.LocalPort{}, err
@@ -172,9 +178,12 @@ func (t *Transport) usable(ctx context.Context) error {
 }
 
 // Events yields the port's events, as [umad.Transport] describes. Up to 64 wait
-// for a slow listener. Without the kernel's channel there is no
-// EventClientReregister, and a change that is undone within
-// [Config.PollInterval] can go unseen.
+// for a slow listener.
+//
+// EventSMChange and EventGIDChange, which most InfiniBand drivers never report,
+// come from comparing sysfs every [Config.PollInterval]. So do all events
+// without the kernel's channel, and then there is no EventClientReregister.
+// A change that is undone within the interval can go unseen.
 func (t *Transport) Events(ctx context.Context) iter.Seq2[umad.Event, error] {
 	return t.monitor.events(ctx)
 }

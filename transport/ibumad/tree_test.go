@@ -80,6 +80,14 @@ func (h *host) add(device string, port int, changes ...files) *host {
 	return h
 }
 
+// link adds a symbolic link to the PCI device behind an RDMA device.
+func (h *host) link(device, name, target string) {
+	h.Helper()
+	dir := h.sys("infiniband/" + device + "/device")
+	h.must(os.MkdirAll(dir, 0o755))
+	h.must(os.Symlink(target, filepath.Join(dir, name)))
+}
+
 func (h *host) open(device string, port uint8) (*Transport, error) {
 	cfg := h.cfg
 	cfg.Device, cfg.Port = device, mad.PortNum(port)
