@@ -85,7 +85,18 @@ func testAddress(f *fixture) {
 	request := f.recv(server)
 	check("server", request.Addr, f.info(f.Client))
 	f.send(server, responseTo(request))
-	check("client", f.recv(client).Addr, f.info(f.Server))
+	response := f.recv(client)
+	check("client", response.Addr, f.info(f.Server))
+
+	if want := f.ServerAddr; want.PathBits != 0 {
+		source, destination := f.info(f.Client).LID+mad.LID(want.PathBits), want.LID-f.info(f.Server).LID
+		if got := request.Addr; got.LID != source || mad.LID(got.PathBits) != destination {
+			f.Errorf("the server saw LID %v and path bits %d, want %v and %d", got.LID, got.PathBits, source, destination)
+		}
+		if got := response.Addr; got.LID != want.LID || got.PathBits != want.PathBits {
+			f.Errorf("the client saw LID %v and path bits %d, want %v and %d", got.LID, got.PathBits, want.LID, want.PathBits)
+		}
+	}
 }
 
 func testBadPackets(f *fixture) {

@@ -13,7 +13,8 @@ type Pair struct {
 	Client, Server umad.Transport
 	// ServerAddr is how Client addresses Server; the suite sets its QP and
 	// Q_Key. Its SL, P_Key, traffic class and flow label must arrive, so set
-	// each one that the transport carries.
+	// each one that the transport carries. With PathBits, so must those and the
+	// low bits of its LID.
 	ServerAddr umad.Addr
 	// Raise makes an event happen on Client's port or device. It may be nil
 	// under Limits.NoEvents.
