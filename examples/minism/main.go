@@ -1,41 +1,62 @@
-// Minism is a minimal subnet manager. It brings an unconfigured simulated fabric to Active with nothing
-// but SMPs, then shows that every port answers at its LID.
+// Minism is a minimal subnet manager. It brings an unconfigured fabric to Active with nothing but SMPs,
+// then shows that every port answers at its LID.
 //
 //	go run ./examples/minism [TOPOLOGY]
+//	go run ./examples/minism -device DEVICE
 //
-// Without a file from ibnetdiscover it uses a small fat tree. It sweeps once, and its shortest-path
-// routes are not free of credit loops: it is a start for an SM of your own, and not for production.
+// It simulates a file from ibnetdiscover, or else a small fat tree. With -device it rewrites the LIDs and
+// routes of the real fabric behind that adapter, so use it in a lab only. It sweeps once, and its
+// shortest-path routes are not free of credit loops: it is a start for an SM of your own.
 package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log"
-	"os"
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/ibumad"
 	"github.com/ibwire/ibwire/transport/sim"
+	"github.com/ibwire/ibwire/umad"
 )
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) > 2 {
-		log.Fatal("usage: minism [TOPOLOGY]")
-	}
-	topology, err := fabric.FatTree(4, nil)
-	if len(os.Args) == 2 {
-		topology, err = fabric.ReadFile(os.Args[1])
-	}
-	if err == nil {
-		err = run(context.Background(), topology)
+	device := flag.String("device", "", "configure the real fabric behind this adapter")
+	flag.Parse()
+	var err error
+	switch ctx := context.Background(); {
+	case *device == "" && flag.NArg() <= 1:
+		err = simulate(ctx, flag.Arg(0))
+	case flag.NArg() == 0:
+		err = onDevice(ctx, *device)
+	default:
+		log.Fatal("usage: minism [TOPOLOGY | -device DEVICE]")
 	}
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, topology *fabric.Topology) error {
+func onDevice(ctx context.Context, device string) error {
+	t, err := ibumad.Open(ctx, &ibumad.Config{Device: device})
+	if err != nil {
+		return err
+	}
+	defer t.Close()
+	return run(ctx, t)
+}
+
+func simulate(ctx context.Context, file string) error {
+	topology, err := fabric.FatTree(4, nil)
+	if file != "" {
+		topology, err = fabric.ReadFile(file)
+	}
+	if err != nil {
+		return err
+	}
 	f, err := sim.New(topology, &sim.Config{NoSM: true})
 	if err != nil {
 		return err
@@ -45,6 +66,10 @@ func run(ctx context.Context, topology *fabric.Topology) error {
 	if err != nil {
 		return err
 	}
+	return run(ctx, t)
+}
+
+func run(ctx context.Context, t umad.Transport) error {
 	c, err := smp.NewClient(ctx, t, &smp.Config{IsSM: true})
 	if err != nil {
 		return err
