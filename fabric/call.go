@@ -12,6 +12,8 @@ type call struct {
 	// abort ends the call because of an error that no other request would escape.
 	abort context.CancelCauseFunc
 	pool  *pool
+	// finder is set while counters are read.
+	finder *pathFinder
 
 	nodes, links, requests atomic.Int64
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
@@ -198,13 +199,15 @@ func (k *checker) checkCounters(origin End) error {
 		return nil // no request by LID can leave; the inactive link is a finding
 	}
 	var suspects []*suspect
+	var lids []mad.LID
 	for e := range k.t.ports() {
 		if _, shared := k.shared[e]; e == k.t.addressed(e) && !shared && !k.failed[e.Node] && k.t.hasActiveLink(e) {
 			s := &suspect{at: e}
-			suspects = append(suspects, s)
+			suspects, lids = append(suspects, s), append(lids, k.t.Port(e).LID)
 			k.pool.add(&queue{jobs: 1, run: func(w *worker, _ int) { k.screen(w, s) }})
 		}
 	}
+	k.findPaths(lids)
 	if err := k.drain(); err != nil {
 		return err
 	}
@@ -218,7 +221,9 @@ func (k *checker) checkCounters(origin End) error {
 				s.err = r.Err
 			}
 		}
-		if errors.Is(s.err, umad.ErrTimeout) {
+		// Without a path, the silence of a node says nothing about it to a limited member.
+		_, hasPath := k.finder.paths[k.t.Port(s.at).LID]
+		if errors.Is(s.err, umad.ErrTimeout) && (hasPath || !errors.Is(s.err, roundtrip.ErrLimited)) {
 			k.add(Silent, s.at, "it answers by directed route, but not for its counters: %v", s.err)
 		} else if s.err != nil {
 			k.add(Unreadable, s.at, "its counters cannot be read: %v", s.err)

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -33,6 +35,9 @@ type Config struct {
 	NodeWindow int
 	// MKey goes into every subnet management request.
 	MKey mad.Key
+	// PKey is the partition in which counters are read. By default it is that of the SA's path to each
+	// port, and without a path it is chosen as in [pma.Config].
+	PKey mad.PKey
 	// Names names the nodes in every result, and adds to what a [Target] can be.
 	Names Names
 	// Progress, if set, is called now and then during a sweep, and at its end. It runs on the goroutine
@@ -53,17 +58,20 @@ type Client struct {
 	transport umad.Transport
 	cfg       Config
 	window    int
+	port      *roundtrip.LocalPort
 
 	mu     sync.Mutex
 	closed bool
+	bound  []classClient // those of the following that are not nil
 	sm     *smp.Client
 	perf   *pma.Client
+	admin  *sa.Client
 }
 
 // NewClient returns a Client on t. It binds each class when a call first needs it, so that what needs
 // no subnet management works on a port that has none. A nil cfg means the defaults.
 func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, error) {
-	c := &Client{transport: t}
+	c := &Client{transport: t, port: roundtrip.NewLocalPort(t)}
 	if cfg != nil {
 		c.cfg = *cfg
 	}
@@ -72,6 +80,9 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	}
 	if c.cfg.NodeWindow < 0 || c.cfg.Agent.Window < 0 {
 		return nil, errors.New("fabric: a window cannot be negative")
+	}
+	if err := roundtrip.CheckPKey(c.cfg.PKey); err != nil {
+		return nil, fmt.Errorf("fabric: %w", err)
 	}
 	c.window = cmp.Or(c.cfg.Agent.Window, defaultWindow)
 	c.cfg.Agent.Window = cmp.Or(c.cfg.Agent.Window, maxOutstanding)
@@ -82,18 +93,31 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	return c, nil
 }
 
+// A classClient is the client of one class.
+type classClient interface {
+	Close() error
+	Stats() umad.Stats
+}
+
 // Close ends the calls in progress. It leaves the transport open.
 func (c *Client) Close() (err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
-	if c.sm != nil {
-		err = c.sm.Close()
-	}
-	if c.perf != nil {
-		err = errors.Join(err, c.perf.Close())
+	for _, client := range c.bound {
+		err = errors.Join(err, client.Close())
 	}
 	return err
+}
+
+// Stats returns the counters of all of the Client's requests, whatever their class.
+func (c *Client) Stats() (sum umad.Stats) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, client := range c.bound {
+		sum = roundtrip.Sum(sum, client.Stats())
+	}
+	return sum
 }
 
 func (c *Client) smp(ctx context.Context) (*smp.Client, error) {
@@ -104,26 +128,42 @@ func (c *Client) smp(ctx context.Context) (*smp.Client, error) {
 
 func (c *Client) pma(ctx context.Context) (*pma.Client, error) {
 	return bindOnce(c, &c.perf, func() (*pma.Client, error) {
-		return pma.NewClient(ctx, c.transport, &pma.Config{Agent: c.cfg.Agent})
+		return pma.NewClient(ctx, c.transport, &pma.Config{Agent: c.cfg.Agent, PKey: c.cfg.PKey})
 	})
 }
 
-func bindOnce[T any](c *Client, slot **T, bind func() (*T, error)) (_ *T, err error) {
+func (c *Client) sa(ctx context.Context) (*sa.Client, error) {
+	return bindOnce(c, &c.admin, func() (*sa.Client, error) {
+		return sa.NewClient(ctx, c.transport, &sa.Config{Agent: umad.Config{Logger: c.cfg.Agent.Logger}})
+	})
+}
+
+func bindOnce[T interface {
+	comparable
+	classClient
+}](c *Client, slot *T, bind func() (T, error)) (none T, _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closed {
-		return nil, fmt.Errorf("fabric: %w", umad.ErrClosed)
+		return none, fmt.Errorf("fabric: %w", umad.ErrClosed)
 	}
-	if *slot == nil {
-		*slot, err = bind()
+	if *slot == none {
+		client, err := bind()
+		if err != nil {
+			return none, err
+		}
+		*slot, c.bound = client, append(c.bound, client)
 	}
-	return *slot, err
+	return *slot, nil
 }
 
 // faultOf returns what a failed request says about its node, or "" if the trouble is on this side, so
 // that no other request can succeed either.
 func faultOf(err error) Fault {
-	if errors.Is(err, umad.ErrTimeout) {
+	switch {
+	case errors.Is(err, roundtrip.ErrPortNotUp):
+		return ""
+	case errors.Is(err, umad.ErrTimeout):
 		return Silent
 	}
 	op, _ := errors.AsType[*umad.OpError](err)

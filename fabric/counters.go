@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/ibwire/ibwire/mad"
@@ -43,6 +44,11 @@ func (c *Client) Counters(ctx context.Context, t *Topology) ([]Reading, error) {
 		}
 	}
 	call.nodes.Store(int64(len(t.Nodes)))
+	lids := make([]mad.LID, len(readings))
+	for i, r := range readings {
+		lids[i] = t.EndPort(r.At).LID
+	}
+	call.findPaths(lids)
 	shared := t.sharedLIDs()
 	for rest := readings; len(rest) > 0; {
 		n := 1 // an adapter's ports answer, or are silent, each for itself
@@ -66,6 +72,14 @@ func (c *Client) Counters(ctx context.Context, t *Topology) ([]Reading, error) {
 			ErrPartial, count(len(failed), "port"), t.Endpoint(failed[0].At), mad.Printable(failed[0].Err.Error()))
 	}
 	return readings, nil
+}
+
+// findPaths must come before counters are read from lids.
+func (c *call) findPaths(lids []mad.LID) {
+	slices.Sort(lids)
+	lids = slices.DeleteFunc(slices.Compact(lids), func(lid mad.LID) bool { return !lid.IsUnicast() })
+	c.finder = c.newPathFinder()
+	c.finder.find(lids)
 }
 
 // queueReadings queues the filling in of readings, which have one LID.
@@ -105,7 +119,7 @@ func (c *call) askPerf(w *worker, lid mad.LID, ask func(*pma.Client, umad.Addr) 
 	perf, err := c.client.pma(c.ctx)
 	if err == nil {
 		c.requests.Add(1)
-		err = w.sent(ask(perf, umad.Addr{LID: lid, QP: 1, QKey: mad.DefaultQKey}))
+		err = w.sent(ask(perf, c.finder.addr(lid)))
 	}
 	if err != nil && faultOf(err) == "" {
 		c.abort(err)

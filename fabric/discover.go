@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -21,7 +22,7 @@ const (
 // switches, adapters, then routers, each by GUID, wherever the walk starts.
 //
 // If any part could not be read, or two nodes share a GUID, the topology lists those Failures and the
-// error wraps [ErrPartial]. With any other error the topology is nil.
+// error wraps [ErrPartial]. With any other error, as when the local link is down, the topology is nil.
 //
 // Each link is probed from one end, and the state found there stands for both. If what is found
 // contradicts itself, as when a cable moves, the walk starts again and probes both ends, up to three
@@ -29,11 +30,22 @@ const (
 func (c *Client) Discover(ctx context.Context) (*Topology, error) {
 	call := c.newCall(ctx)
 	defer call.end()
-	t, _, err := call.discover(false)
+	t, origin, err := call.discover(false)
 	if err != nil {
 		return nil, err
 	}
+	if err := t.localLinkDown(origin); err != nil {
+		return nil, fmt.Errorf("fabric: %w, so the fabric cannot be seen", err)
+	}
 	return t, t.partial()
+}
+
+// localLinkDown returns an error if discovery could not leave the local port, so that t is only the local node.
+func (t *Topology) localLinkDown(origin End) error {
+	if p := t.Port(origin); origin.Port != 0 && t.Nodes[origin.Node].Type != smp.Switch && p.State == mad.PortDown && !p.Linked() {
+		return roundtrip.NotUp(t.Endpoint(origin).String(), p.State)
+	}
+	return nil
 }
 
 // discover also returns the local port. With bothEnds it reads the state of every port.

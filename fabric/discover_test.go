@@ -108,7 +108,6 @@ func TestDiscoverKeepsEveryField(t *testing.T) {
 
 func TestDiscoverOddShapes(t *testing.T) {
 	for name, build := range map[string]func(t *fabric.Topology, host fabric.NodeID){
-		"alone":        func(*fabric.Topology, fabric.NodeID) {},
 		"back to back": func(t *fabric.Topology, host fabric.NodeID) { cable(t, host, 1, t.Add(smp.CA, "b", 1), 1) },
 		"loopback":     func(t *fabric.Topology, host fabric.NodeID) { cable(t, host, 1, host, 2) },
 		"both local ports": func(t *fabric.Topology, host fabric.NodeID) {

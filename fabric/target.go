@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -185,7 +186,7 @@ func (r *resolver) locate(target Target) (*stop, error) {
 	}
 	end, err := r.topo.find(target)
 	if err != nil {
-		return nil, err
+		return nil, cmp.Or(r.topo.localLinkDown(r.origin), err)
 	}
 	at, err := r.stopAt(r.topo.route(r.origin, end))
 	switch prefix := target.GID.Prefix(); {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
@@ -120,6 +121,9 @@ func (c *call) follow(at *stop, dlid mad.LID) (hops []Hop, _ *stop, _ error) {
 			return hops, nil, err
 		}
 		if port.PortState != mad.PortActive {
+			if at.route == smp.Direct() && at.NodeType != smp.Switch {
+				return hops, nil, roundtrip.NotUp(hop.From.String(), port.PortState)
+			}
 			return hops, nil, fmt.Errorf("%v is in state %v", hop.From, port.PortState)
 		}
 		link, err := sm.Link(c.ctx, at.route, hop.From.PortNum)
@@ -182,6 +186,11 @@ func (c *call) readHopCounters(hops []Hop) error {
 			first = fmt.Errorf("the counters of %v: %w", e, err)
 		}
 	}
+	var lids []mad.LID
+	for _, h := range hops {
+		lids = append(lids, h.From.LID, h.To.LID)
+	}
+	c.findPaths(lids)
 	for i := range hops {
 		h := &hops[i]
 		c.pool.add(&queue{jobs: 1, run: func(w *worker, _ int) { read(w, h.From, &h.FromCounters) }})

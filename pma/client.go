@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
+	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -17,12 +17,17 @@ const AllPorts mad.PortNum = 255
 type Config struct {
 	// Agent holds timeouts, retries and the window. Its Handler must be nil.
 	Agent umad.Config
+	// PKey is the partition for addresses that name none. By default that is the
+	// default partition if the local port is a full member of it. Otherwise it is
+	// the one at index 0, as for perfquery, and the default one for an agent that
+	// stays silent there.
+	PKey mad.PKey
 }
 
 // A Client sends performance management requests from one port. It is safe for
 // concurrent use.
 type Client struct {
-	agent        *umad.Agent
+	general      *roundtrip.General
 	capabilities capabilityCache
 }
 
@@ -32,22 +37,29 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	if cfg == nil {
 		cfg = &Config{}
 	}
-	agent, err := umad.NewAgent(ctx, t, umad.Binding{Class: mad.ClassPerf}, &cfg.Agent)
+	general, err := roundtrip.NewGeneral(ctx, roundtrip.NewLocalPort(t), umad.Binding{Class: mad.ClassPerf}, &cfg.Agent, cfg.PKey)
 	if err != nil {
 		return nil, fmt.Errorf("pma: registering for performance management: %w", err)
 	}
-	return &Client{agent: agent}, nil
+	return &Client{general: general}, nil
 }
 
 // Close fails the requests under way with [umad.ErrClosed].
-func (c *Client) Close() error { return c.agent.Close() }
+func (c *Client) Close() error { return c.general.Close() }
+
+// Stats returns the counters of the Client's requests.
+func (c *Client) Stats() umad.Stats { return c.general.Stats() }
 
 // Get reads an attribute of a port from the agent at to. The port goes into the
 // field named PortSelect, and is ignored by an attribute with none, such as
 // [mad.ClassPortInfo].
 func Get[T any, P mad.Ptr[T]](ctx context.Context, c *Client, to umad.Addr, port mad.PortNum) (T, error) {
 	var value, zero T
-	if err := c.do(ctx, mad.MethodGet, to, 0, P(&value), &port); err != nil {
+	if err := roundtrip.SelectPort(P(&value), port); err != nil {
+		schema := P(&value).Schema()
+		return zero, &umad.OpError{Addr: to, Class: mad.ClassPerf, Method: mad.MethodGet, AttributeID: schema.ID, What: schema.Name, Err: err}
+	}
+	if err := c.Do(ctx, mad.MethodGet, to, 0, P(&value)); err != nil {
 		return zero, err
 	}
 	return value, nil
@@ -57,63 +69,13 @@ func Get[T any, P mad.Ptr[T]](ctx context.Context, c *Client, to umad.Addr, port
 // attribute chosen at run time, a Set, and loops that must not allocate. Every
 // error is a [*umad.OpError].
 func (c *Client) Do(ctx context.Context, method mad.Method, to umad.Addr, modifier uint32, a mad.Attribute) error {
-	return c.do(ctx, method, to, modifier, a, nil)
-}
-
-var messages = sync.Pool{New: func() any { return new(umad.Message) }}
-
-// do is Do, with a port in place of a's PortSelect unless that is nil.
-func (c *Client) do(ctx context.Context, method mad.Method, to umad.Addr, modifier uint32, a mad.Attribute, port *mad.PortNum) error {
-	schema := a.Schema()
-	m := messages.Get().(*umad.Message)
-	defer messages.Put(m)
-	m.Addr, m.ClassHeader = to, m.ClassHeader[:0]
-	m.Header = mad.Header{Method: method, AttributeID: schema.ID, Modifier: modifier}
-	selected, err := encode(m, a, port)
-	if err == nil {
-		err = c.agent.Do(ctx, m, m)
-	}
-	var response *umad.Message
-	if err == nil {
-		if err = a.UnmarshalBinary(m.Data); err == nil {
-			return nil
-		}
-		response, *m = new(*m), umad.Message{}
-	}
-	op, ok := errors.AsType[*umad.OpError](err)
-	if !ok {
-		op = &umad.OpError{Addr: to, Class: mad.ClassPerf, Method: method, AttributeID: schema.ID, Modifier: modifier, Response: response, Err: err}
-	}
-	if op.What = schema.Name; selected >= 0 {
-		op.What += fmt.Sprint(" of port ", selected)
-	}
-	if selected == 0 && errors.Is(err, mad.StatusError{Status: mad.StatusInvalidValue}) {
-		op.Err = fmt.Errorf("%w; port 0 has counters only on a switch with EnhancedPort0", op.Err)
-	}
-	return op
-}
-
-// encode sets m's data, and returns the port that it selects, or -1.
-func encode(m *umad.Message, a mad.Attribute, port *mad.PortNum) (selected int, err error) {
-	schema := a.Schema()
-	if schema.Class != 0 && schema.Class != mad.ClassPerf || schema.ID == 0 {
-		return -1, fmt.Errorf("%s is not an attribute of performance management", schema.Name)
-	}
-	if !m.Addr.LID.IsUnicast() && !m.Addr.HasGRH() {
-		return -1, fmt.Errorf("LID %v is not the address of a port", m.Addr.LID)
-	}
-	if m.Data, err = a.AppendBinary(m.Data[:0]); err != nil {
-		return -1, err
-	}
-	for i := range schema.Fields {
-		if f := &schema.Fields[i]; f.Name == "PortSelect" && f.Offset+f.Width <= 8*len(m.Data) {
-			if port != nil {
-				err = f.SetUint(m.Data, uint64(*port))
-			}
-			return int(f.Uint(m.Data)), err
+	err := c.general.Do(ctx, method, roundtrip.Peer{Addr: to}, modifier, a)
+	if op, ok := errors.AsType[*umad.OpError](err); ok && errors.Is(err, mad.StatusError{Status: mad.StatusInvalidValue}) {
+		if port, ok := roundtrip.SelectedPort(a); ok && port == 0 {
+			op.Err = fmt.Errorf("%w; port 0 has counters only on a switch with EnhancedPort0", op.Err)
 		}
 	}
-	return -1, nil
+	return err
 }
 
 // Counters reads the best form of each counter of a port, in one or two requests.
@@ -126,13 +88,12 @@ func (c *Client) Counters(ctx context.Context, to umad.Addr, port mad.PortNum) (
 	if err != nil {
 		return Counters{}, err
 	}
-	var basic PortCounters
-	var extended PortCountersExtended
+	basic, extended := PortCounters{PortSelect: port}, PortCountersExtended{PortSelect: port}
 	if !caps.hasAdditional() {
-		basic, err = Get[PortCounters](ctx, c, to, port)
+		err = c.Do(ctx, mad.MethodGet, to, 0, &basic)
 	}
 	if err == nil && caps.hasExtended() {
-		extended, err = Get[PortCountersExtended](ctx, c, to, port)
+		err = c.Do(ctx, mad.MethodGet, to, 0, &extended)
 	}
 	if err != nil {
 		c.capabilities.forget(to) // the LID may have gone to another node

@@ -3,10 +3,8 @@ package smp
 import (
 	"context"
 	"errors"
-	"fmt"
-	"sync"
 
-	"github.com/ibwire/ibwire/internal/wire"
+	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -35,9 +33,9 @@ type Config struct {
 // A Client sends subnet management requests from one port. It is safe for
 // concurrent use.
 type Client struct {
-	transport       umad.Transport
-	byLID, directed *umad.Agent
-	mKey            mad.Key
+	classes *classes
+	sender  *roundtrip.Sender[destination]
+	mKey    mad.Key
 }
 
 // NewClient registers both subnet management classes on t. It fails on a port
@@ -60,7 +58,8 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 		_ = byLID.Close()
 		return nil, err
 	}
-	return &Client{transport: t, byLID: byLID, directed: directed, mKey: s.MKey}, nil
+	both := &classes{byLID: byLID, directed: directed, port: roundtrip.NewLocalPort(t)}
+	return &Client{classes: both, sender: roundtrip.NewSender[destination](both, both.port), mKey: s.MKey}, nil
 }
 
 // WithMKey returns a Client that sends another M_Key, for a subnet whose ports
@@ -72,7 +71,14 @@ func (c *Client) WithMKey(key mad.Key) *Client {
 }
 
 // Close fails the requests under way with [umad.ErrClosed].
-func (c *Client) Close() error { return errors.Join(c.byLID.Close(), c.directed.Close()) }
+func (c *Client) Close() error {
+	return errors.Join(c.classes.byLID.Close(), c.classes.directed.Close())
+}
+
+// Stats returns the counters of the LID-routed and the directed requests together.
+func (c *Client) Stats() umad.Stats {
+	return roundtrip.Sum(c.classes.byLID.Stats(), c.classes.directed.Stats())
+}
 
 // Get reads an attribute. The attribute's type says what its modifier means.
 func Get[T any, P mad.Ptr[T]](ctx context.Context, c *Client, r Route, modifier uint32) (T, error) {
@@ -124,105 +130,9 @@ func Update[T any, P mad.Ptr[T]](ctx context.Context, c *Client, r Route, modifi
 	return Set[T, P](ctx, c, r, modifier, value)
 }
 
-var messages = sync.Pool{New: func() any { return new(umad.Message) }}
-
 // Do sends a with a method, and overwrites it with the answer. It is for an
 // attribute chosen at run time, a Get that carries data, a Trap, and loops that
 // must not allocate. Every error is a [*umad.OpError].
 func (c *Client) Do(ctx context.Context, method mad.Method, r Route, modifier uint32, a mad.Attribute) error {
-	schema := a.Schema()
-	m := messages.Get().(*umad.Message)
-	defer messages.Put(m)
-	m.Header = mad.Header{Method: method, AttributeID: schema.ID, Modifier: modifier}
-	agent, err := c.encode(ctx, m, &r, a)
-	failure := umad.OpError{Addr: m.Addr, Class: m.Header.Class, Method: method, AttributeID: schema.ID, Modifier: modifier}
-	if err == nil {
-		err = agent.Do(ctx, m, m)
-	}
-	if err == nil {
-		if err = a.UnmarshalBinary(m.Data[:min(len(m.Data), mad.SMDataSize)]); err == nil {
-			return nil
-		}
-		failure.Response = &umad.Message{Addr: m.Addr, Header: m.Header, ClassHeader: m.ClassHeader, Data: m.Data}
-		*m = umad.Message{}
-	}
-	return describe(err, failure, schema, r)
-}
-
-// describe returns err as an OpError that names the attribute and the route.
-func describe(err error, fallback umad.OpError, schema *mad.Schema, r Route) error {
-	op, ok := errors.AsType[*umad.OpError](err)
-	if !ok || op.AttributeID != schema.ID {
-		op, fallback.Err = &fallback, err
-	}
-	op.What = schema.Name
-	if !r.byLID || r.hops > 0 || r.lid == mad.PermissiveLID {
-		op.What += " via " + r.String()
-	}
-	if errors.Is(op.Err, umad.ErrTimeout) {
-		op.Err = fmt.Errorf("%w (or the M_Key is wrong)", op.Err)
-	}
-	return op
-}
-
-// encode fills in m around its method and attribute ID, and picks the agent.
-func (c *Client) encode(ctx context.Context, m *umad.Message, r *Route, a mad.Attribute) (*umad.Agent, error) {
-	m.Addr, m.Header.Class = umad.Addr{LID: mad.PermissiveLID}, mad.ClassSMDirected
-	if r.byLID {
-		m.Addr.LID = r.lid
-		if r.hops == 0 {
-			m.Header.Class = mad.ClassSM
-		}
-	}
-	err := r.Validate()
-	if err != nil {
-		return nil, err
-	}
-	if m.Data, err = appendData(m.Data[:0], a); err != nil {
-		return nil, err
-	}
-	if m.Header.Class == mad.ClassSM {
-		m.ClassHeader, err = (&mad.SMHeader{MKey: c.mKey}).AppendBinary(m.ClassHeader[:0])
-		return c.byLID, err
-	}
-
-	header := mad.DirectedHeader{MKey: c.mKey, DrSLID: mad.PermissiveLID, DrDLID: mad.PermissiveLID}
-	if r.byLID {
-		if header.DrSLID, err = c.localLID(ctx); err != nil {
-			return nil, err
-		}
-	}
-	m.Header.ClassSpecific = uint16(r.hops)
-	m.Data = append(m.Data, 0) // hops count from 1
-	for _, port := range r.ports[:r.hops] {
-		m.Data = append(m.Data, byte(port))
-	}
-	m.ClassHeader, err = header.AppendBinary(m.ClassHeader[:0])
-	return c.directed, err
-}
-
-// localLID is read each time, since an SM may change it.
-func (c *Client) localLID(ctx context.Context) (mad.LID, error) {
-	port, err := c.transport.Info(ctx)
-	if err == nil && !port.LID.IsUnicast() {
-		err = errors.New("the local port has no LID for the answer to return to; a route that is directed all the way needs none")
-	}
-	return port.LID, err
-}
-
-// appendData appends a as the data of an SMP to the empty b.
-func appendData(b []byte, a mad.Attribute) ([]byte, error) {
-	schema := a.Schema()
-	if schema.Class != 0 && !schema.Class.IsSM() || schema.ID == 0 {
-		return b, fmt.Errorf("%s is not an attribute of subnet management", schema.Name)
-	}
-	b, err := a.AppendBinary(b)
-	if err != nil {
-		return b, err
-	}
-	// A Notice is longer than an SMP, and fits while its IssuerGID is zero.
-	if b = wire.TrimZeros(b); len(b) > mad.SMDataSize {
-		return b, fmt.Errorf("%s has %d bytes, and an SMP holds %d", schema.Name, len(b), mad.SMDataSize)
-	}
-	return wire.Grow(b, mad.SMDataSize-len(b)), nil
+	return c.sender.Do(ctx, method, destination{route: r, mKey: c.mKey}, modifier, a)
 }

@@ -145,6 +145,19 @@ func TestTimeoutNamesRouteAndHidesKey(t *testing.T) {
 	})
 }
 
+// Not every transport refuses a route that leaves by another port than its own.
+func TestTimeoutNamesAWrongFirstHop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		port := &stubport.Port{Local: umad.LocalPort{Port: 1, State: mad.PortActive}, Answer: func(*umad.Message) bool { return false }}
+		c := open(t, port, nil)
+		_, err := smp.Get[smp.NodeInfo](t.Context(), c, smp.Direct(2), 0)
+		if !errors.Is(err, umad.ErrTimeout) || !strings.Contains(err.Error(), "leaves by port 2, but the local port is port 1") ||
+			strings.Contains(err.Error(), "M_Key") || c.Stats().Timeouts != 1 {
+			t.Errorf("%v, after %+v", err, c.Stats())
+		}
+	})
+}
+
 func TestFailedRegistrationLeaksNothing(t *testing.T) {
 	noQP0 := errors.New("no QP0")
 	for _, class := range []mad.Class{mad.ClassSM, mad.ClassSMDirected} {

@@ -24,6 +24,7 @@ func (a *app) completeGlobalFlags(root *cobra.Command) {
 		"sim":     completeFabric,
 		"port":    cobra.NoFileCompletions,
 		"from":    cobra.NoFileCompletions,
+		"pkey":    cobra.NoFileCompletions,
 		"timeout": cobra.NoFileCompletions,
 		"retries": cobra.NoFileCompletions,
 		"window":  cobra.NoFileCompletions,

@@ -119,11 +119,14 @@ func (a *app) connectFabric(ctx context.Context) (umad.Transport, *fabric.Client
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := fabric.NewClient(ctx, t, &fabric.Config{Agent: a.briefAgent(), MKey: a.mKey, Names: a.names, Progress: a.showProgress})
+	c, err := fabric.NewClient(ctx, t, &fabric.Config{Agent: a.briefAgent(), MKey: a.mKey, PKey: a.pkey, Names: a.names, Progress: a.showProgress})
 	if err != nil {
 		return nil, nil, err
 	}
-	a.onClose(c.Close)
+	a.onClose(func() error {
+		a.log.Info("fabric traffic", "stats", c.Stats())
+		return c.Close()
+	})
 	return t, c, nil
 }
 

@@ -86,11 +86,23 @@ func (a *app) perf(ctx context.Context, args []string, reset bool) error {
 
 // portsOf returns the ports that a target stands for.
 func (a *app) portsOf(ctx context.Context, t umad.Transport, c *fabric.Client, target fabric.Target) (umad.Addr, []mad.PortNum, error) {
-	at, err := a.resolve(ctx, c, target)
+	var addr umad.Addr
+	var err error
+	if target.GUID != 0 || !target.GID.IsZero() { // the SA may spare a discovery
+		if addr, err = a.addressOf(ctx, t, c, target); err == nil && addr.LID != 0 {
+			target = fabric.Target{LID: addr.LID}
+		}
+	}
+	var at fabric.Location
+	if err == nil {
+		at, err = a.resolve(ctx, c, target)
+	}
 	if errors.Is(err, errors.ErrUnsupported) {
 		err = fmt.Errorf("%w\nwith a LID and a PORT, perf needs no subnet management", err)
 	}
-	addr := umad.Addr{LID: at.Endpoint.LID}
+	if err == nil && addr.LID == 0 {
+		addr, err = c.Address(ctx, fabric.Target{LID: at.Endpoint.LID})
+	}
 	if err != nil || at.Endpoint.NodeType != smp.Switch {
 		return addr, []mad.PortNum{at.Endpoint.PortNum}, err
 	}

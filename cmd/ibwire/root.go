@@ -25,7 +25,7 @@ type globalFlags struct {
 	ibsim, json, verbose      bool
 	timeout                   time.Duration
 	retries, window           int
-	rmpp, pcap, nameMap       string
+	rmpp, pcap, nameMap, pkey string
 }
 
 // An app is one run of the program.
@@ -40,6 +40,7 @@ type app struct {
 	// What the flags and the environment come to.
 	agent       umad.Config
 	mKey, smKey mad.Key
+	pkey        mad.PKey
 	faults      sim.Faults
 	names       fabric.Names
 	log         *slog.Logger
@@ -135,6 +136,7 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	set.IntVar(&f.retries, "retries", 0, "repeat an unanswered request `N` times (default: by command)")
 	set.IntVar(&f.window, "window", 0, "keep up to `N` requests in flight (default: by command)")
 	set.StringVar(&f.rmpp, "rmpp", "", "`WHO` segments long messages: kernel or user (default: kernel; user for --sim)")
+	set.StringVar(&f.pkey, "pkey", "", "send performance and vendor requests in the partition `PKEY` (default: one that reaches the target)")
 	set.StringVar(&f.pcap, "pcap", "", "record the traffic in `FILE`, with keys zeroed")
 	set.StringVar(&f.nameMap, "node-name-map", "", "read the names of nodes from `FILE`")
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "log what happens on standard error")
@@ -202,6 +204,14 @@ func (a *app) configure(given func(flag string) bool) (err error) {
 	}
 	if a.faults, err = sim.ParseFaults(f.faults); err != nil {
 		return err
+	}
+	if given("pkey") {
+		if a.pkey, err = mad.ParsePKey(f.pkey); err != nil {
+			return fmt.Errorf("--pkey: %w", err)
+		}
+		if a.pkey.Partition() == 0 {
+			return fmt.Errorf("--pkey %v names no partition: its low 15 bits are 0", a.pkey)
+		}
 	}
 	if a.mKey, err = a.key("IBWIRE_M_KEY"); err != nil {
 		return err

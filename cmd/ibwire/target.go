@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
@@ -57,18 +59,24 @@ func (a *app) routeTo(ctx context.Context, c *fabric.Client, target fabric.Targe
 // addressOf needs no SMPs for a LID, nor for a GID where there are no LIDs, so
 // it works on virtual functions and RoCE.
 func (a *app) addressOf(ctx context.Context, t umad.Transport, c *fabric.Client, target fabric.Target) (umad.Addr, error) {
-	if target.LID != 0 {
-		return umad.Addr{LID: target.LID}, nil
-	}
 	if !target.GID.IsZero() {
 		local, err := t.Info(ctx)
 		if err != nil {
 			return umad.Addr{}, err
 		}
 		if local.LID == 0 && local.State == mad.PortActive {
-			return umad.Addr{GRH: umad.GRH{RemoteGID: target.GID, HopLimit: 64}}, nil
+			return umad.Addr{GRH: umad.GRH{RemoteGID: target.GID, HopLimit: 64}, PKey: a.pkey}, nil
 		}
 	}
-	at, err := a.resolve(ctx, c, target)
-	return umad.Addr{LID: at.Endpoint.LID}, err
+	addr, err := c.Address(ctx, target)
+	a.diag.endProgress()
+	return addr, err
+}
+
+// whySilent adds to the failure of a request to addr what the local port shows about its cause.
+func (a *app) whySilent(ctx context.Context, t umad.Transport, addr umad.Addr, err error) error {
+	if !errors.Is(err, umad.ErrTimeout) {
+		return err
+	}
+	return roundtrip.NewLocalPort(t).Get(ctx).WhySilent(err, addr.PKey)
 }
