@@ -4,6 +4,7 @@
  *   umadpeer table DEVICE GID              GetTable(NodeRecord): LID, GUID and description
  *   umadpeer serve DEVICE                  answer each vendor Get with its own data
  *   umadpeer rate DEVICE GID COUNT WINDOW  print round trips a second against "serve"
+ *   umadpeer smps DEVICE COUNT WINDOW      the same for the NodeInfo of the switch next door
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -114,25 +115,46 @@ static double now(void)
 	return t.tv_sec + t.tv_nsec / 1e9;
 }
 
-static void rate(const char *device, const char *gid, int count, int window)
+/* Keeps window copies of a request in flight, and prints the answers a second. */
+static void keep_asking(int port, int agent, ib_user_mad_t *request, int count, int window)
 {
-	int port = check(umad_open_port(device, 1), "open");
-	int agent = check(umad_register_oui(port, VENDOR_CLASS, 1, vendor_oui, NULL), "register");
-	ib_user_mad_t *request = request_to(gid), *response = request_to(gid);
-	ib_mad_t *mad = umad_get_mad(request);
-	memcpy((char *)mad + VENDOR_OUI_OFFSET, vendor_oui, sizeof vendor_oui);
+	ib_user_mad_t *response = calloc(1, umad_size() + MAD_BLOCK_SIZE);
+	ib_mad_t *mad = umad_get_mad(request), *answer = umad_get_mad(response);
 
 	double start = now();
 	for (int sent = 0, done = 0; done < count; done++) {
 		for (; sent < count && sent - done < window; sent++) {
-			ib_mad_init_new(mad, VENDOR_CLASS, 1, IB_MAD_METHOD_GET, htobe64(sent + 1), htons(0x10), 0);
+			mad->trans_id = htobe64(sent + 1);
 			check(umad_send(port, agent, request, MAD_BLOCK_SIZE, TIMEOUT_MS, 0), "send");
 		}
 		int length = MAD_BLOCK_SIZE;
 		check(umad_recv(port, response, &length, -1), "receive");
-		expect(umad_status(response) == 0 && ((ib_mad_t *)umad_get_mad(response))->status == 0, "an echo");
+		expect(umad_status(response) == 0 && (answer->status & ~IB_SMP_DIRECTION) == 0, "an answer");
 	}
 	printf("%f\n", count / (now() - start));
+}
+
+static void rate(const char *device, const char *gid, int count, int window)
+{
+	int port = check(umad_open_port(device, 1), "open");
+	int agent = check(umad_register_oui(port, VENDOR_CLASS, 1, vendor_oui, NULL), "register");
+	ib_user_mad_t *request = request_to(gid);
+	ib_mad_t *mad = umad_get_mad(request);
+	ib_mad_init_new(mad, VENDOR_CLASS, 1, IB_MAD_METHOD_GET, 0, htons(0x10), 0);
+	memcpy((char *)mad + VENDOR_OUI_OFFSET, vendor_oui, sizeof vendor_oui);
+	keep_asking(port, agent, request, count, window);
+}
+
+static void smps(const char *device, int count, int window)
+{
+	int port = check(umad_open_port(device, 1), "open");
+	int agent = check(umad_register(port, IB_MCLASS_SUBN_DIR, 1, 0, NULL), "register");
+	ib_user_mad_t *request = calloc(1, umad_size() + MAD_BLOCK_SIZE);
+	uint8_t path[IB_SUBNET_PATH_HOPS_MAX] = {0, 1};
+	umad_set_addr(request, 0xffff, 0, 0, 0);
+	ib_smp_init_new(umad_get_mad(request), IB_MAD_METHOD_GET, 0, IB_MAD_ATTR_NODE_INFO, 0, 1, 0, path,
+			IB_LID_PERMISSIVE, IB_LID_PERMISSIVE);
+	keep_asking(port, agent, request, count, window);
 }
 
 int main(int argc, char **argv)
@@ -146,7 +168,9 @@ int main(int argc, char **argv)
 		serve(argv[2]);
 	else if (argc == 6 && !strcmp(argv[1], "rate"))
 		rate(argv[2], argv[3], atoi(argv[4]), atoi(argv[5]));
+	else if (argc == 5 && !strcmp(argv[1], "smps"))
+		smps(argv[2], atoi(argv[3]), atoi(argv[4]));
 	else
-		expect(0, "one of: ports, table, serve, rate");
+		expect(0, "one of: ports, table, serve, rate, smps");
 	return 0;
 }
