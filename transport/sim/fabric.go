@@ -1,18 +1,20 @@
 package sim
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/umad"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/sim/internal/device"
+	"github.com/ibwire/ibwire/transport/sim/internal/host"
+	"github.com/ibwire/ibwire/transport/sim/internal/subnet"
+	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 )
 
 // Config sets up a [Fabric]. A nil Config is a fabric without faults, configured by its own SM.
@@ -44,12 +46,10 @@ type Config struct {
 	Partitions []Partition
 }
 
-const defaultSMKey = 1
-
 func (c *Config) validate() error {
 	switch {
-	case c.LMC > maxLMC:
-		return fmt.Errorf("sim: LMC %d is above %d", c.LMC, maxLMC)
+	case c.LMC > subnet.MaxLMC:
+		return fmt.Errorf("sim: LMC %d is above %d", c.LMC, subnet.MaxLMC)
 	case c.SweepDelay < 0:
 		return fmt.Errorf("sim: SweepDelay %v is negative", c.SweepDelay)
 	case c.NoSM && (c.SM != 0 || c.SweepDelay != 0 || c.LMC != 0 || c.SubnetPrefix != 0 || c.MKey != 0 || c.SMKey != 0 || len(c.Partitions) > 0):
@@ -58,47 +58,27 @@ func (c *Config) validate() error {
 	return c.Faults.validate()
 }
 
-// A Fabric is a simulated subnet. It is safe for concurrent use.
-type Fabric struct {
-	log     *slog.Logger // may be nil
-	life    context.Context
-	endLife context.CancelFunc
-	running sync.WaitGroup
-	closing sync.Once
-
-	// mu guards everything below, and all that it points to. One lock costs less than handing a
-	// packet from node to node would.
-	mu     sync.Mutex
-	closed bool
-	clock  clock
-
-	nodes    []*node
-	switches []*node
-	byGUID   map[mad.GUID]*port // see guidIndex
-	sm       *manager           // nil under NoSM
-
-	transports map[*Transport]struct{}
-	connsBound uint32
-	traps      map[trapKey]*pendingTrap
-	trapsSent  uint32
-
-	arrivals queue[*frame]
-	delayed  int
-	frames   pool[frame]
-	sends    pool[send]
-
-	faults      Faults
-	history     history
-	rules       []*rule
-	rulesAdded  uint64
-	chanceRules int     // rules that have a Probability
-	crossed     []*port // the ports that the present frame left by, if there are rules
+// lmcOf returns the LMC that a port will have, given the one in the topology.
+func (c *Config) lmcOf(kind smp.NodeType, own uint8) uint8 {
+	switch {
+	case c.NoSM:
+		return 0
+	case kind == smp.Switch:
+		return own
+	}
+	return cmp.Or(c.LMC, own)
 }
 
-var (
-	errClosed = fmt.Errorf("sim: the fabric is %w", umad.ErrClosed)
-	errNoSM   = errors.New("sim: the fabric has no built-in SM")
-)
+// A Fabric is a simulated subnet. It is safe for concurrent use.
+type Fabric struct {
+	// The parts, each of which knows only those before it. The lock in wire guards them all.
+	wire   *wire.Fabric
+	agents *device.Agents
+	hosts  *host.Hosts
+	sm     *subnet.Manager // nil under NoSM
+
+	closing sync.Once
+}
 
 // New builds the fabric that topology describes, and does not retain it. A link whose width or speed
 // is not given is 4x EDR. Unless cfg.NoSM is set, the subnet is up when New returns: the SM keeps
@@ -113,24 +93,15 @@ func New(topology *fabric.Topology, cfg *Config) (*Fabric, error) {
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	if err := checkTopology(topology, cfg); err != nil {
+	if err := wire.CheckTopology(topology, cfg.lmcOf); err != nil {
 		return nil, err
 	}
-	f := &Fabric{
-		log: cfg.Logger, faults: cfg.Faults, clock: newClock(),
-		transports: map[*Transport]struct{}{}, traps: map[trapKey]*pendingTrap{},
-	}
-	f.build(topology, !cfg.NoSM)
+	f := &Fabric{wire: wire.New(topology, !cfg.NoSM, cfg.Logger)}
+	f.wire.SetFaults(wire.Faults(cfg.Faults))
+	f.agents = device.New(f.wire)
+	f.hosts = host.New(f.wire, f.agents)
 	if !cfg.NoSM {
-		var err error
-		if f.sm, err = newManager(f, cfg); err != nil {
-			return nil, err
-		}
-	}
-	f.life, f.endLife = context.WithCancel(context.Background())
-	f.running.Go(f.runTimers)
-	if f.sm != nil {
-		if err := f.MoveSM(Port{f, f.sm.port}); err != nil {
+		if err := f.startSM(cfg); err != nil {
 			f.Close()
 			return nil, err
 		}
@@ -141,37 +112,55 @@ func New(topology *fabric.Topology, cfg *Config) (*Fabric, error) {
 // Close stops the fabric and closes its Transports. No goroutine of its own outlives it.
 func (f *Fabric) Close() error {
 	f.closing.Do(func() {
-		if m := f.sm; m != nil {
-			m.moving.Lock()
-			defer m.moving.Unlock()
+		f.wire.Close()
+		if f.sm != nil {
+			f.sm.Close()
 		}
-		f.mu.Lock()
-		f.closed = true
-		transports := slices.Collect(maps.Keys(f.transports))
-		f.mu.Unlock()
-
-		f.endLife()
-		if m := f.sm; m != nil {
-			m.sa.stop()
-			m.redirected.stop()
-		}
-		for _, t := range transports {
-			t.Close()
-		}
-		f.running.Wait()
-		f.clock.alarm.Stop()
+		f.hosts.Close()
 	})
 	return nil
 }
 
-// change runs fn with the fabric locked, and delivers the packets that it causes.
-func (f *Fabric) change(fn func() error) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.closed {
-		return errClosed
+// Port finds a port of the node that name describes: by its Description or Name in the topology, by
+// its own GUID or a port's, or by ibnetdiscover's id for it, such as "H-0002c90300000010". The empty name
+// means the topology's first node. A name that fits several nodes is an error that lists them.
+//
+// Number 0 means the port that has the node's address: port 0 of a switch, and on other nodes the
+// one whose GUID was given, or else the first with a cable.
+func (f *Fabric) Port(name string, num mad.PortNum) (Port, error) {
+	f.wire.Lock()
+	defer f.wire.Unlock()
+	p, err := f.wire.PortByName(name)
+	if err != nil {
+		return Port{}, err
 	}
-	err := fn()
-	f.flush()
-	return err
+	if n := p.Node; num != 0 {
+		if p = n.Port(num); p == nil {
+			return Port{}, fmt.Errorf("sim: %v has no port %d; its last is %d", n, num, n.NumPorts())
+		}
+	}
+	return Port{f, p}, nil
+}
+
+// AddNode adds a node with made-up GUIDs and 4x EDR ports, and returns its first physical port. It
+// joins the subnet when [Port.Connect] gives it a cable.
+func (f *Fabric) AddNode(kind smp.NodeType, description string, ports mad.PortNum) (added Port, err error) {
+	var t fabric.Topology
+	t.Add(kind, description, ports)
+	spec := &t.Nodes[0]
+	if err := t.Validate(); err != nil {
+		return Port{}, fmt.Errorf("sim: %w", err)
+	}
+	err = f.wire.Change(func() error {
+		n, err := f.wire.AddNode(spec)
+		if err != nil {
+			return err
+		}
+		if f.sm != nil {
+			f.sm.AddNode(n)
+		}
+		added = Port{f, n.Port(1)}
+		return nil
+	})
+	return added, err
 }

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 )
 
 // Faults afflict every packet, once between its sender and its receiver however many links that is,
@@ -21,8 +23,6 @@ type Faults struct {
 	// Delay is the time that each packet takes, one way.
 	Delay time.Duration
 }
-
-const minReorderDelay = 100 * time.Microsecond
 
 // ParseFaults parses text such as "loss=0.05,dup=0.02,reorder=0.05,delay=1ms,seed=7", in which every
 // term is optional.
@@ -106,69 +106,13 @@ func (f *Faults) validate() error {
 	return nil
 }
 
-func (f *Faults) active() bool { return f.byChance() || f.Delay > 0 }
-
-func (f *Faults) byChance() bool { return f.Loss > 0 || f.Duplicate > 0 || f.Reorder > 0 }
-
 // SetFaults replaces the fabric's faults. Packets that are on their way keep their fates.
 func (f *Fabric) SetFaults(faults Faults) error {
 	if err := faults.validate(); err != nil {
 		return err
 	}
-	return f.change(func() error {
-		f.faults = faults
+	return f.wire.Change(func() error {
+		f.wire.SetFaults(wire.Faults(faults))
 		return nil
 	})
-}
-
-// maxDelayed bounds the packets that are held back at one time. More are dropped.
-const maxDelayed = 1 << 18
-
-// A fate is what happens to one packet.
-type fate struct {
-	drop, duplicate bool
-	delay           time.Duration
-}
-
-// disturb applies the faults and rules to a frame whose route has been walked.
-func (f *Fabric) disturb(fr *frame) {
-	var luck hash
-	if f.faults.byChance() || f.chanceRules > 0 {
-		luck = f.history.identify(fr).mix(f.faults.Seed)
-	}
-	ft := fate{
-		drop:      luck.mix(1).below(f.faults.Loss),
-		duplicate: luck.mix(2).below(f.faults.Duplicate),
-		delay:     f.faults.Delay,
-	}
-	if luck.mix(3).below(f.faults.Reorder) {
-		hold := min(max(f.faults.Delay, minReorderDelay), longestDelay)
-		ft.delay = addDelays(ft.delay, hold+time.Duration(float64(hold)*luck.mix(4).fraction()))
-	}
-	f.applyRules(fr, luck, &ft)
-	if ft.drop {
-		f.discard(fr, "injected loss")
-		return
-	}
-	if ft.duplicate {
-		twin := f.frames.get()
-		*twin = *fr
-		f.arriveAfter(twin, ft.delay)
-	}
-	f.arriveAfter(fr, ft.delay)
-}
-
-func addDelays(a, b time.Duration) time.Duration { return min(a, longestDelay) + min(b, longestDelay) }
-
-func (f *Fabric) arriveAfter(fr *frame, delay time.Duration) {
-	switch {
-	case delay == 0:
-		f.arrivals.push(fr)
-	case f.delayed >= maxDelayed:
-		f.discard(fr, "too many packets are delayed")
-	default:
-		f.delayed++
-		fr.fabric, fr.timer.owner = f, fr
-		f.clock.after(&fr.timer, delay)
-	}
 }

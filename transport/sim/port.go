@@ -3,11 +3,10 @@ package sim
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -16,10 +15,13 @@ import (
 // an error.
 type Port struct {
 	f *Fabric
-	p *port
+	p *wire.Port
 }
 
-var errForeignPort = errors.New("sim: not a port of this fabric")
+var (
+	errForeignPort = errors.New("sim: not a port of this fabric")
+	errZeroPort    = errors.New("sim: the zero Port is no port")
+)
 
 // String returns the node's description and the port's number.
 func (p Port) String() string {
@@ -30,49 +32,53 @@ func (p Port) String() string {
 }
 
 // Num returns the port's number on its node.
-func (p Port) Num() mad.PortNum { return read(p, func(p *port) mad.PortNum { return p.num }) }
+func (p Port) Num() mad.PortNum { return read(p, func(p *wire.Port) mad.PortNum { return p.Num }) }
 
 // GUID returns the port's GUID, which [Fabric.Open] takes. A switch's ports share that of port 0.
-func (p Port) GUID() mad.GUID { return read(p, func(p *port) mad.GUID { return p.endPort().guid }) }
+func (p Port) GUID() mad.GUID {
+	return read(p, func(p *wire.Port) mad.GUID { return p.EndPort().GUID })
+}
 
 // LID returns the port's first LID, or 0 if it has none. A switch's ports share that of port 0.
-func (p Port) LID() mad.LID { return read(p, func(p *port) mad.LID { return p.endPort().lid }) }
+func (p Port) LID() mad.LID { return read(p, func(p *wire.Port) mad.LID { return p.EndPort().LID }) }
 
 // State returns the port's logical state.
-func (p Port) State() mad.PortState { return read(p, func(p *port) mad.PortState { return p.state }) }
+func (p Port) State() mad.PortState {
+	return read(p, func(p *wire.Port) mad.PortState { return p.State })
+}
 
 // Peer returns the port at the other end of the cable, plugged in or not, or the zero Port.
 func (p Port) Peer() Port {
-	if peer := read(p, func(p *port) *port { return p.peer }); peer != nil {
+	if peer := read(p, func(p *wire.Port) *wire.Port { return p.Peer }); peer != nil {
 		return Port{p.f, peer}
 	}
 	return Port{}
 }
 
-func read[T any](p Port, field func(*port) T) (value T) {
+func read[T any](p Port, field func(*wire.Port) T) (value T) {
 	if p.p == nil {
 		return value
 	}
-	p.f.mu.Lock()
-	defer p.f.mu.Unlock()
+	p.f.wire.Lock()
+	defer p.f.wire.Unlock()
 	return field(p.p)
 }
 
-func (p Port) change(fn func(p *port) error) error {
+func (p Port) change(fn func(p *wire.Port) error) error {
 	if p.p == nil {
-		return errors.New("sim: the zero Port is no port")
+		return errZeroPort
 	}
-	return p.f.change(func() error { return fn(p.p) })
+	return p.f.wire.Change(func() error { return fn(p.p) })
 }
 
 // changeCable lets fn change both ends of the port's cable, and trains the link again if it reports true.
-func (p Port) changeCable(fn func(end *port) bool) error {
-	return p.change(func(end *port) error {
-		if end.peer == nil {
+func (p Port) changeCable(fn func(end *wire.Port) bool) error {
+	return p.change(func(end *wire.Port) error {
+		if end.Peer == nil {
 			return fmt.Errorf("sim: %v has no cable", end)
 		}
-		if near, far := fn(end), fn(end.peer); near || far {
-			p.f.retrain(end)
+		if near, far := fn(end), fn(end.Peer); near || far {
+			p.f.wire.Retrain(end)
 		}
 		return nil
 	})
@@ -86,9 +92,9 @@ func (p Port) Unplug() error { return p.setUnplugged(true) }
 func (p Port) Plug() error { return p.setUnplugged(false) }
 
 func (p Port) setUnplugged(unplugged bool) error {
-	return p.changeCable(func(end *port) bool {
-		was := end.unplugged
-		end.unplugged = unplugged
+	return p.changeCable(func(end *wire.Port) bool {
+		was := end.Unplugged
+		end.Unplugged = unplugged
 		return was != unplugged
 	})
 }
@@ -96,11 +102,11 @@ func (p Port) setUnplugged(unplugged bool) error {
 // Degrade limits the port's cable to a width and a speed, 0 meaning no limit, while its ends go on
 // supporting more. The link goes down and trains again, as a real one does.
 func (p Port) Degrade(width mad.Width, speed mad.Speed) error {
-	if err := checkRate(width, speed); err != nil {
+	if err := wire.CheckRate(width, speed); err != nil {
 		return fmt.Errorf("sim: degrade %v: %w", p, err)
 	}
-	return p.changeCable(func(end *port) bool {
-		end.cableWidth, end.cableSpeed = width, speed
+	return p.changeCable(func(end *wire.Port) bool {
+		end.CableWidth, end.CableSpeed = width, speed
 		return true
 	})
 }
@@ -108,7 +114,7 @@ func (p Port) Degrade(width mad.Width, speed mad.Speed) error {
 // Connect joins two ports with a new cable. Each must have no cable, or one that is unplugged, which
 // is then thrown away.
 func (p Port) Connect(to Port) error {
-	return p.change(func(a *port) error {
+	return p.change(func(a *wire.Port) error {
 		b := to.p
 		if to.f != p.f {
 			return errForeignPort
@@ -116,41 +122,25 @@ func (p Port) Connect(to Port) error {
 		if a == b {
 			return fmt.Errorf("sim: %v cannot be cabled to itself", a)
 		}
-		ends := [...]*port{a, b}
-		for _, end := range ends {
-			if err := p.f.prepareForCable(end); err != nil {
+		for _, end := range [...]*wire.Port{a, b} {
+			err := end.CheckFree()
+			if err == nil && p.f.sm != nil {
+				err = p.f.sm.AssignLID(end.EndPort())
+			}
+			if err != nil {
 				return err
 			}
 		}
-		for _, end := range ends {
-			if old := end.peer; old != nil {
-				old.peer, old.unplugged = nil, false
-			}
-			end.unplugged, end.cableWidth, end.cableSpeed = false, 0, 0
-		}
-		a.peer, b.peer = b, a
-		p.f.retrain(a)
+		p.f.wire.Connect(a, b)
 		return nil
 	})
-}
-
-func (f *Fabric) prepareForCable(p *port) error {
-	switch {
-	case p.num == 0:
-		return fmt.Errorf("sim: %v takes no cable", p)
-	case p.peer != nil && !p.unplugged:
-		return fmt.Errorf("sim: %v is cabled to %v", p, p.peer)
-	case f.sm != nil:
-		return f.sm.lids.assign(p.endPort())
-	}
-	return nil
 }
 
 // SetSilent makes the port's node drop every packet that is addressed to it, as a hung one does. Its
 // links stay up, a switch goes on forwarding, and the SM does not notice.
 func (p Port) SetSilent(silent bool) error {
-	return p.change(func(p *port) error {
-		p.node.silent = silent
+	return p.change(func(p *wire.Port) error {
+		p.Node.Silent = silent
 		return nil
 	})
 }
@@ -163,17 +153,8 @@ func (p Port) SetCounter(c pma.Counter, value uint64) error {
 	if c > pma.PortMulticastRcvPkts {
 		return fmt.Errorf("sim: no such counter: %v", c)
 	}
-	return p.change(func(at *port) error {
-		all := at.settledCounters()
-		rose := value > all[extendedBank][c]
-		all[basicBank][c], all[extendedBank][c] = value, value
-		details := &smp.PortErrorDetails{LID: at.endPort().lid, PortNum: at.num}
-		switch {
-		case rose && c == pma.LocalLinkIntegrityErrors:
-			p.f.trap(at.endPort(), smp.TrapLinkIntegrity, details)
-		case rose && c == pma.ExcessiveBufferOverrunErrors:
-			p.f.trap(at.endPort(), smp.TrapBufferOverrun, details)
-		}
+	return p.change(func(at *wire.Port) error {
+		p.f.agents.SetCounter(at, c, value)
 		return nil
 	})
 }
@@ -183,26 +164,8 @@ func (p Port) SetCounter(c pma.Counter, value uint64) error {
 // one. A fatal event ends the Conns that it concerns; the port can be opened again afterwards.
 // On the SM's port it ends the SA too, until [Fabric.MoveSM] restarts that.
 func (p Port) Raise(ev umad.Event) error {
-	var transports []*Transport
-	err := p.change(func(at *port) error {
-		ports := at.addressedPorts()
-		if ev.Kind.Scope() == umad.ScopeDevice {
-			ports = at.node.ports
-		}
-		for i := range ports {
-			if h := ports[i].host; h != nil {
-				transports = slices.Concat(transports, h.transports)
-			}
-		}
-		return nil
-	})
-	// A hub ends Conns as it publishes, which takes the fabric's lock.
-	for _, t := range transports {
-		id := uint64(t.port.num)
-		if ev.Kind.Scope() == umad.ScopeQP {
-			id = uint64(ev.QP)
-		}
-		t.hub.Publish(ev.Kind, id)
+	if p.p == nil {
+		return errZeroPort
 	}
-	return err
+	return p.f.hosts.Raise(p.p, ev)
 }

@@ -3,10 +3,10 @@ package sim
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 )
 
 // A Rule picks packets and does something to them. This one drops the third segment of the next
@@ -46,12 +46,6 @@ type Rule struct {
 	Corrupt func(mad []byte)
 }
 
-type rule struct {
-	Rule
-	id    uint64
-	spent bool
-}
-
 // AddRule puts r in force, after the rules added before it, until remove is called.
 func (f *Fabric) AddRule(r Rule) (remove func(), err error) {
 	switch {
@@ -66,63 +60,21 @@ func (f *Fabric) AddRule(r Rule) (remove func(), err error) {
 	case !r.Drop && !r.Duplicate && r.Delay == 0 && r.Corrupt == nil && r.Match == nil:
 		return nil, errors.New("sim: the rule does nothing: set Drop, Duplicate, Delay or Corrupt")
 	}
-	added := &rule{Rule: r}
-	err = f.change(func() error {
-		f.rulesAdded++
-		added.id = f.rulesAdded
-		f.setRules(append(f.rules, added))
+	added := &wire.Rule{
+		Link: r.Link.p, Class: r.Class, Method: r.Method, AttributeID: r.AttributeID, Segment: r.Segment, Match: r.Match,
+		Skip: r.Skip, Count: r.Count, Probability: r.Probability,
+		Drop: r.Drop, Duplicate: r.Duplicate, Delay: r.Delay, Corrupt: r.Corrupt,
+	}
+	err = f.wire.Change(func() error {
+		f.wire.AddRule(added)
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
 	return func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.setRules(slices.DeleteFunc(f.rules, func(r *rule) bool { return r == added }))
+		f.wire.Lock()
+		defer f.wire.Unlock()
+		f.wire.RemoveRule(added)
 	}, nil
-}
-
-func (f *Fabric) setRules(rules []*rule) {
-	f.rules, f.chanceRules = rules, 0
-	for _, r := range rules {
-		if r.Probability > 0 {
-			f.chanceRules++
-		}
-	}
-}
-
-func (f *Fabric) applyRules(fr *frame, luck hash, ft *fate) {
-	for _, r := range f.rules {
-		if r.spent || !r.matches(&fr.data, f.crossed) {
-			continue
-		}
-		if r.Skip > 0 {
-			r.Skip--
-			continue
-		}
-		if r.Probability > 0 && !luck.mix(r.id<<8).below(r.Probability) {
-			continue
-		}
-		if r.Count > 0 {
-			r.Count--
-			r.spent = r.Count == 0
-		}
-		ft.drop = ft.drop || r.Drop
-		ft.duplicate = ft.duplicate || r.Duplicate
-		ft.delay = addDelays(ft.delay, r.Delay)
-		if r.Corrupt != nil {
-			r.Corrupt(fr.data[:])
-		}
-	}
-}
-
-func (r *Rule) matches(m *wireMAD, crossed []*port) bool {
-	onLink := func(out *port) bool { return out == r.Link.p || out.peer == r.Link.p }
-	return (r.Class == 0 || r.Class == m.class()) &&
-		(r.Method == 0 || r.Method == m.method()) &&
-		(r.AttributeID == 0 || r.AttributeID == m.attribute()) &&
-		(r.Segment == 0 || r.Segment == m.segment()) &&
-		(r.Link.p == nil || slices.ContainsFunc(crossed, onLink)) &&
-		(r.Match == nil || r.Match(m[:]))
 }

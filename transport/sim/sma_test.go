@@ -192,8 +192,12 @@ func TestEveryWidthAndSpeedReadsBack(t *testing.T) {
 			for speed := mad.SpeedSDR; speed <= mad.SpeedXDR; speed <<= 1 {
 				s := start(t, pair(fabric.Port{Width: width, Speed: speed}), nil)
 				link := must(s.smp("a").Link(s.ctx, smp.Direct(1), 1))
+				best := max(width, mad.Width4x) // 1x is a bad cable
+				if speed == mad.SpeedXDR {
+					best = width // but XDR has links of one lane by design
+				}
 				equal(t, "active and best", fmt.Sprint(link.Width, link.Speed, link.SupportedWidths.Widest(), link.SupportedSpeeds.Fastest()),
-					fmt.Sprint(width, speed, max(width, mad.Width4x), speed)) // 1x is a bad cable
+					fmt.Sprint(width, speed, best, speed))
 			}
 		}
 	})

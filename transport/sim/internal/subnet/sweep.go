@@ -1,0 +1,151 @@
+package subnet
+
+import (
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/sim/internal/device"
+	"github.com/ibwire/ibwire/transport/sim/internal/wire"
+	"github.com/ibwire/ibwire/umad"
+)
+
+// SubnetChanged implements [device.Manager].
+func (m *Manager) SubnetChanged() {
+	switch {
+	case m.sweepDelay == 0:
+		m.sweep()
+	case !m.sweepTimer.IsSet():
+		m.fabric.Clock.After(&m.sweepTimer, m.sweepDelay)
+	}
+}
+
+// sweep configures all that the SM can reach, routes it, and reports who came and went.
+func (m *Manager) sweep() {
+	f := m.fabric
+	f.Clock.Stop(&m.sweepTimer)
+	m.sweeps++
+	var joined []*wire.Port
+	reached := m.explore()
+	for _, p := range reached {
+		if err := m.lids.assign(p); err != nil {
+			m.of(p).reached = 0
+			if f.Log != nil {
+				f.Log.Warn("a port stays out of the subnet", "err", err)
+			}
+			continue
+		}
+		if !m.of(p).managed || p.SMLID != m.port.LID {
+			m.configure(p)
+		}
+		if !m.of(p).managed {
+			m.of(p).managed, joined = true, append(joined, p)
+		}
+	}
+	for _, p := range reached {
+		m.activate(p)
+	}
+	m.routes = m.findRoutes()
+	f.Router = m.routes
+	f.Revise()
+	m.groups.stale = true
+
+	for p := range m.subnet() {
+		if m.of(p).reached != m.sweeps {
+			m.remove(p)
+		}
+	}
+	for _, p := range joined {
+		m.announce(smp.TrapGIDInService, p.GID())
+	}
+}
+
+// explore returns the end ports that links connect to the SM's, that one first, and notes the links.
+// What is out of reach keeps the links it had, and so its routes, as real switches keep their tables.
+func (m *Manager) explore() []*wire.Port {
+	m.of(m.port).reached = m.sweeps
+	reached := []*wire.Port{m.port}
+	for i := 0; i < len(reached); i++ {
+		exits := reached[i].PhysicalPorts()
+		forwards := i == 0 || reached[i].Node.Switch != nil // nothing passes from one plane of an adapter to another
+		for j := range exits {
+			p := &exits[j]
+			known := m.of(p)
+			if old := known.swept; old != nil && m.of(old).swept == p && (old != p.Peer || p.State == mad.PortDown) {
+				m.of(old).swept = nil
+			}
+			if known.swept = nil; p.State == mad.PortDown {
+				continue
+			}
+			known.swept = p.Peer
+			if far := p.Peer.EndPort(); forwards && m.of(far).reached != m.sweeps {
+				m.of(far).reached = m.sweeps
+				reached = append(reached, far)
+			}
+		}
+	}
+	return reached
+}
+
+// configure gives an end port the subnet's settings.
+func (m *Manager) configure(p *wire.Port) {
+	if s := p.Settings(); s.MKey != m.mkey {
+		info := p.EditSettings()
+		info.MKey, info.MKeyProtectBits = m.mkey, 0
+		if m.mkey != 0 {
+			info.MKeyProtectBits = device.ProtectGetAndSet
+		}
+	}
+	if p.Prefix() != m.prefix {
+		p.EditSettings().GIDPrefix = m.prefix
+		p.Notify(umad.EventGIDChange)
+	}
+	p.SetPKeys(m.plannedPKeys(p))
+	if p.SMLID != m.port.LID {
+		p.SMLID = m.port.LID
+		p.Notify(umad.EventSMChange)
+	}
+	// The SA holds nothing for a port that has just joined, or that another SM served.
+	if p.Node.Switch == nil {
+		p.Notify(umad.EventClientReregister)
+	}
+}
+
+func (m *Manager) activate(end *wire.Port) {
+	if m.of(end).reached != m.sweeps {
+		return
+	}
+	if sw := end.Node.Switch; sw != nil {
+		sw.Table.Reroute(m.lids.top())
+		sw.Info.PortStateChange, sw.Info.LifeTimeValue = false, wire.SubnetTimeout
+		end.SetState(mad.PortActive)
+	}
+	exits := end.PhysicalPorts()
+	for i := range exits {
+		if far := m.of(&exits[i]).swept; far != nil && m.of(far.EndPort()).reached == m.sweeps {
+			exits[i].SetState(mad.PortActive)
+		}
+	}
+}
+
+// remove drops a port that the SM has lost, and what the SA held for it. Its services run out by lease.
+func (m *Manager) remove(p *wire.Port) {
+	m.of(p).managed = false
+	m.dropSubscriptions(func(s *subscription) bool { return s.port == p })
+	m.leaveAllGroups(p)
+	m.announce(smp.TrapGIDOutOfService, p.GID())
+}
+
+// takeOver starts afresh on a port, as a standby SM does, and tells every client to register again.
+func (m *Manager) takeOver(p *wire.Port, old *saServer) {
+	if old != nil {
+		m.port.AddManagers(-1)
+	}
+	m.port = p
+	m.dropSubscriptions(func(*subscription) bool { return true })
+	m.services = nil
+	m.resetGroups()
+	for member := range m.subnet() {
+		member.SMLID = 0
+	}
+	p.AddManagers(+1)
+	m.sweep()
+}
