@@ -10,11 +10,18 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
 
-// largestMAD is that of Omni-Path. A read with no room for one MAD gives EINVAL.
-const largestMAD = 2048
+const (
+	// largestMAD is that of Omni-Path. A read with no room for one MAD gives EINVAL.
+	largestMAD = 2048
+	// plainSize is that of a message that holds one InfiniBand MAD.
+	plainSize = headerSize + mad.Size
+	// batchSize is how many messages one system call may read.
+	batchSize = 32
+)
 
 // receiver is the state of Recv. It belongs to whoever fills busy.
 type receiver struct {
@@ -26,15 +33,17 @@ type receiver struct {
 	packet *umad.Packet
 	header header
 	err    error
-	buffer [headerSize + largestMAD]byte
+
+	batch  batch
+	unread []byte // messages in batch that Recv has yet to return
 
 	watchMu sync.Mutex
 	watched <-chan struct{}
 	stop    func() bool
 }
 
-// Recv takes a message from the kernel only on the goroutine that returns it,
-// and never looks at ctx afterwards, so a cancellation cannot lose one.
+// Recv never looks at ctx once it has filled p, and keeps the rest of a batch
+// for the next call, so a cancellation cannot lose a message.
 func (c *conn) Recv(ctx context.Context, p *umad.Packet) error {
 	rx := &c.rx
 	if err := c.take(ctx, rx.busy); err != nil {
@@ -45,12 +54,17 @@ func (c *conn) Recv(ctx context.Context, p *umad.Packet) error {
 		<-rx.busy
 	}()
 	rx.ctx, rx.packet = ctx, p
-	c.watch(ctx)
 	for {
-		if err := c.check(ctx); err != nil {
+		err := c.check(ctx)
+		if err != nil {
 			return err
 		}
-		err := c.raw.Read(rx.read)
+		if len(rx.unread) > 0 {
+			rx.err = rx.takeUnread()
+		} else {
+			c.watch(ctx)
+			err = c.raw.Read(rx.read)
+		}
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			// A context ended, perhaps an earlier call's. Clearing the deadline
 			// before check looks at this one loses no wake-up.
@@ -77,15 +91,28 @@ func (c *conn) readMessage(fd uintptr) bool {
 	if rx.err = c.take(rx.ctx, c.turn); rx.err != nil {
 		return true
 	}
-	read := func(b []byte) (int, error) {
-		if len(b) > len(rx.buffer) {
-			return readFD(fd, b)
-		}
-		return readQuickly(fd, b)
+	rx.unread, rx.err = rx.batch.read(fd)
+	switch rx.err {
+	case nil:
+		rx.err = rx.takeUnread()
+	case syscall.ENOSPC, syscall.EINVAL: //nolint:errorlint // the bare errno, on the hot path
+		// The next message is longer than one MAD, and still queued.
+		read := func(b []byte) (int, error) { return readFD(fd, b) }
+		rx.header, rx.err = readPacket(read, rx.batch.buffer[:headerSize+largestMAD], rx.packet)
 	}
-	rx.header, rx.err = readPacket(read, rx.buffer[:], rx.packet)
 	<-c.turn
 	return rx.err != syscall.EAGAIN //nolint:errorlint // the bare errno, on the hot path
+}
+
+// takeUnread moves the next message of a batch to the packet. Only the last of
+// a batch can be short.
+func (rx *receiver) takeUnread() (err error) {
+	message := rx.unread[:min(len(rx.unread), plainSize)]
+	rx.unread = rx.unread[len(message):]
+	if rx.header, err = parseHeader(message); err == nil {
+		rx.packet.Data = append(rx.packet.Data[:0], message[headerSize:]...)
+	}
+	return err
 }
 
 // readPacket reads one message into p.Data, by way of first if it is small.

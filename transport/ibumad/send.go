@@ -155,11 +155,11 @@ func (c *conn) writeAndYield(peer mad.GID) error {
 	if err == nil {
 		err = tx.err
 	}
-	if tx.reached = (time.Time{}); err == nil {
+	if tx.reached = (time.Time{}); err == nil && !c.port.isInfiniBand() {
 		tx.neighbour, tx.reached = peer, time.Now()
-		if peer.IsZero() {
-			tx.passedWithoutGRH.Store(true)
-		}
+	}
+	if err == nil && peer.IsZero() {
+		tx.passedWithoutGRH.Store(true)
 	}
 	if cap(tx.buffer) > keptBufferSize {
 		tx.buffer = nil

@@ -19,18 +19,34 @@ func readFD(fd uintptr, b []byte) (int, error) {
 	}
 }
 
-// readQuickly and writeQuickly are for calls that do not sleep. They keep the
-// scheduler out of it, which would otherwise wake a thread for most packets.
-func readQuickly(fd uintptr, b []byte) (int, error) { return rawIO(unix.SYS_READ, fd, b) }
+// batch reads several messages with one readv. The kernel gives one message to
+// each vector, and stops after one that is short and before one that is long.
+type batch struct {
+	buffer  [batchSize * plainSize]byte
+	vectors [batchSize]unix.Iovec
+}
+
+func (b *batch) read(fd uintptr) ([]byte, error) {
+	if b.vectors[0].Base == nil {
+		for i := range b.vectors {
+			b.vectors[i].Base = &b.buffer[i*plainSize]
+			b.vectors[i].SetLen(plainSize)
+		}
+	}
+	n, err := rawIO(unix.SYS_READV, fd, unsafe.Pointer(&b.vectors), batchSize)
+	return b.buffer[:n], err
+}
 
 func writeQuickly(fd uintptr, b []byte) error {
-	_, err := rawIO(unix.SYS_WRITE, fd, b)
+	_, err := rawIO(unix.SYS_WRITE, fd, unsafe.Pointer(unsafe.SliceData(b)), len(b))
 	return err
 }
 
-func rawIO(call, fd uintptr, b []byte) (int, error) {
+// rawIO is for calls that do not sleep. It keeps the scheduler out of it, which
+// would otherwise wake a thread for most packets.
+func rawIO(call, fd uintptr, data unsafe.Pointer, size int) (int, error) {
 	for {
-		n, _, errno := unix.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)))
+		n, _, errno := unix.RawSyscall(call, fd, uintptr(data), uintptr(size))
 		switch errno {
 		case 0:
 			return int(n), nil

@@ -11,7 +11,9 @@ import (
 
 func readFD(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
 
-func readQuickly(uintptr, []byte) (int, error) { return 0, errors.ErrUnsupported }
+type batch struct{ buffer [batchSize * plainSize]byte }
+
+func (*batch) read(uintptr) ([]byte, error) { return nil, errors.ErrUnsupported }
 
 func writeQuickly(uintptr, []byte) error { return errors.ErrUnsupported }
 

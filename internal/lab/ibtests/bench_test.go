@@ -35,11 +35,14 @@ func timed(b *testing.B, command string, verify func(output string)) func() time
 		words := strings.Fields(command)
 		cmd, file := lab.Command(b, words[0], words[1:]...), must(os.Create(path))(b)
 		defer file.Close()
-		cmd.Stdout, cmd.Stderr = file, os.Stderr
+		cmd.Stdout, cmd.Stderr = file, file
 		start := time.Now()
-		check(b, cmd.Run())
-		took := time.Since(start)
-		verify(string(must(os.ReadFile(path))(b)))
+		err := cmd.Run()
+		took, output := time.Since(start), string(must(os.ReadFile(path))(b))
+		if err != nil {
+			b.Fatalf("%s: %v\n%s", command, err, output[max(0, len(output)-2000):])
+		}
+		verify(output)
 		return took
 	}
 }
