@@ -3,6 +3,7 @@ package fabric
 import (
 	"fmt"
 
+	"github.com/ibwire/ibwire/internal/topofile"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -53,7 +54,7 @@ func (c Change) String() string {
 // MarshalJSON escapes every character that is not printable.
 func (c Change) MarshalJSON() ([]byte, error) {
 	type plain Change
-	return marshalJSON(plain(c))
+	return topofile.MarshalJSON(plain(c))
 }
 
 // Diff lists what changed from before to after, in a stable order: nodes first, then links. Both must
@@ -94,7 +95,7 @@ func Diff(before, after *Topology) []Change {
 		switch is := (rate{now.Width, now.Speed}); {
 		case !kept:
 			changes = append(changes, Change{Kind: LinkRemoved, At: before.Endpoint(l.A), Peer: before.Endpoint(l.B), Old: was.String(), Unsure: afterPartial})
-		case differ(was.width, is.width) || differ(was.speed, is.speed):
+		case differ(was.Width, is.Width) || differ(was.Speed, is.Speed):
 			changes = append(changes, Change{Kind: LinkChanged, At: after.Endpoint(now.A), Peer: after.Endpoint(now.B), Old: was.String(), New: is.String()})
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/internal/roundtrip"
+	"github.com/ibwire/ibwire/internal/topofile"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -151,7 +152,7 @@ func (s *sweep) run(last bool) error {
 
 func checkNodeInfo(info *smp.NodeInfo, local bool) error {
 	enteredAtZero := info.LocalPortNum == 0 && (!local || info.NodeType != smp.Switch)
-	if idPrefix(info.NodeType) == 0 || info.NumPorts == 0 || info.NumPorts > maxNodePorts ||
+	if !isKnownType(info.NodeType) || info.NumPorts == 0 || info.NumPorts > maxNodePorts ||
 		int(info.LocalPortNum) > int(info.NumPorts) || enteredAtZero {
 		return fmt.Errorf("%w: NodeInfo of %v has type %v, %d ports and local port %d",
 			mad.ErrMalformed, info.NodeGUID, info.NodeType, info.NumPorts, info.LocalPortNum)
@@ -167,7 +168,7 @@ func (s *sweep) addVisit(route smp.Route, info *smp.NodeInfo) *visit {
 	s.visits, s.byGUID[info.NodeGUID] = append(s.visits, v), append(s.byGUID[info.NodeGUID], v)
 	s.ports += int(info.NumPorts)
 	s.nodes.Add(1)
-	if err := checkSize(len(s.visits), s.ports); err != nil {
+	if err := topofile.CheckSize(len(s.visits), s.ports); err != nil {
 		s.abort(fmt.Errorf("fabric: discovery found %w", err))
 	}
 	return v

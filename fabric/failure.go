@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ibwire/ibwire/internal/topofile"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -62,9 +63,4 @@ func (t *Topology) partial() error {
 	return fmt.Errorf("%w: %s, the first at %v: %v", ErrPartial, count(len(t.Failures), "failure"), t.Endpoint(first.At), first)
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func count(n int, noun string) string { return topofile.Count(n, noun) }

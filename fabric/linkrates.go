@@ -136,10 +136,10 @@ func (s *sweep) usualRates() rate {
 	if all == nil {
 		return rate{}
 	}
-	slices.SortFunc(all, func(a, b rate) int { return cmp.Compare(a.width.Lanes(), b.width.Lanes()) })
-	width := all[len(all)/2].width
-	slices.SortFunc(all, func(a, b rate) int { return cmp.Compare(a.speed, b.speed) })
-	return rate{width, all[len(all)/2].speed}.andBelow()
+	slices.SortFunc(all, func(a, b rate) int { return cmp.Compare(a.Width.Lanes(), b.Width.Lanes()) })
+	width := all[len(all)/2].Width
+	slices.SortFunc(all, func(a, b rate) int { return cmp.Compare(a.Speed, b.Speed) })
+	return rate{width, all[len(all)/2].Speed}.andBelow()
 }
 
 // shortfall returns the best width and speed of a link, each only if the link runs below it.
@@ -149,12 +149,12 @@ func (s *sweep) usualRates() rate {
 func shortfall(a, b smp.Link, usual rate) (best rate) {
 	supported := rate{a.SupportedWidths, a.SupportedSpeeds}.intersect(rate{b.SupportedWidths, b.SupportedSpeeds})
 	enabled := rate{a.EnabledWidths, a.EnabledSpeeds}.intersect(rate{b.EnabledWidths, b.EnabledSpeeds})
-	possible := supported.intersect(rate{enabled.width | usual.width, enabled.speed | usual.speed})
-	if w := possible.width.Widest(); a.Width.Lanes() != 0 && w.Lanes() > a.Width.Lanes() {
-		best.width = w
+	possible := supported.intersect(rate{enabled.Width | usual.Width, enabled.Speed | usual.Speed})
+	if w := possible.Width.Widest(); a.Width.Lanes() != 0 && w.Lanes() > a.Width.Lanes() {
+		best.Width = w
 	}
-	if s := possible.speed.Fastest(); a.Speed != 0 && s > max(a.Speed, b.Speed) {
-		best.speed = s
+	if s := possible.Speed.Fastest(); a.Speed != 0 && s > max(a.Speed, b.Speed) {
+		best.Speed = s
 	}
 	return best
 }
@@ -168,7 +168,7 @@ func (s *sweep) fillRates(t *Topology) {
 		}
 		v := s.visits[e.Node]
 		active := s.activeRate(v, e.Port)
-		p.Width, p.Speed = active.width, active.speed
+		p.Width, p.Speed = active.Width, active.Speed
 		if !p.Linked() {
 			continue
 		}
@@ -179,7 +179,7 @@ func (s *sweep) fillRates(t *Topology) {
 		}
 		if hereRead && thereRead {
 			best := shortfall(here, there, usual)
-			p.BestWidth, p.BestSpeed = best.width, best.speed
+			p.BestWidth, p.BestSpeed = best.Width, best.Speed
 		}
 	}
 }

@@ -2,7 +2,6 @@ package fabric
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,8 +12,9 @@ var typeOrder = []smp.NodeType{smp.Switch, smp.CA, smp.Router}
 
 // stableOrder lists the nodes in an order that depends on the fabric alone: switches, adapters, then
 // routers, each by GUID. Nodes that share a GUID go by description and then by what they are cabled to.
-func (t *Topology) stableOrder() []NodeID {
-	order := make([]NodeID, len(t.Nodes))
+// renamed holds the place of each node in that order.
+func (t *Topology) stableOrder() (order, renamed []NodeID) {
+	order = make([]NodeID, len(t.Nodes))
 	for i := range order {
 		order[i] = NodeID(i)
 	}
@@ -33,17 +33,17 @@ func (t *Topology) stableOrder() []NodeID {
 			return cmp.Or(cmp.Compare(peerGUID(p), peerGUID(q)), cmp.Compare(p.Peer.Port, q.Peer.Port))
 		}), cmp.Compare(i, j))
 	})
-	return order
+	renamed = make([]NodeID, len(order))
+	for now, was := range order {
+		renamed[was] = NodeID(now)
+	}
+	return order, renamed
 }
 
 // sorted returns a copy of t in the stable order, and each old node's new ID.
 func (t *Topology) sorted() (*Topology, []NodeID) {
-	order := t.stableOrder()
-	renamed := make([]NodeID, len(order))
-	for now, was := range order {
-		renamed[was] = NodeID(now)
-	}
-	s := &Topology{Nodes: make([]Node, len(order)), Failures: slices.Clone(t.Failures)}
+	order, renamed := t.stableOrder()
+	s := &Topology{Nodes: make([]Node, len(order)), Failures: renameFailures(t.Failures, renamed)}
 	for now, was := range order {
 		s.Nodes[now] = t.Nodes[was]
 		s.Nodes[now].Ports = slices.Clone(t.Nodes[was].Ports)
@@ -53,34 +53,16 @@ func (t *Topology) sorted() (*Topology, []NodeID) {
 			p.Peer.Node = renamed[p.Peer.Node]
 		}
 	}
-	for i := range s.Failures {
-		at := &s.Failures[i].At
-		at.Node = renamed[at.Node]
-	}
-	slices.SortStableFunc(s.Failures, func(a, b Failure) int { return a.At.compare(b.At) })
 	return s, renamed
 }
 
-// forWriting validates t, and returns it in the stable order with an id for each node. A repeated GUID
-// gets a suffix, so that ids are unique.
-func (t *Topology) forWriting() (*Topology, []string, error) {
-	if err := t.Validate(); err != nil {
-		return nil, nil, err
+// renameFailures returns a copy of failures with the new IDs, in their order.
+func renameFailures(failures []Failure, renamed []NodeID) []Failure {
+	failures = slices.Clone(failures)
+	for i := range failures {
+		at := &failures[i].At
+		at.Node = renamed[at.Node]
 	}
-	s, _ := t.sorted()
-	ids := make([]string, len(s.Nodes))
-	copies := 0
-	for i := range s.Nodes {
-		n := &s.Nodes[i]
-		ids[i] = nodeID(n)
-		if i > 0 && s.Nodes[i-1].GUID == n.GUID && s.Nodes[i-1].Type == n.Type {
-			copies++
-			ids[i] += fmt.Sprintf("-%d", copies+1)
-		} else {
-			copies = 0
-		}
-	}
-	return s, ids, nil
+	slices.SortStableFunc(failures, func(a, b Failure) int { return a.At.compare(b.At) })
+	return failures
 }
-
-func nodeID(n *Node) string { return fmt.Sprintf("%c-%016x", idPrefix(n.Type), uint64(n.GUID)) }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -18,7 +17,7 @@ import (
 	"github.com/ibwire/ibwire/smp"
 )
 
-func dialects() string { return string(must(os.ReadFile("testdata/dialects.topo"))) }
+func dialects() string { return testdata("dialects.topo") }
 
 // outline prints what a test should know about a topology, by other means than the package's writers.
 func outline(t *fabric.Topology) (lines []string) {
@@ -169,7 +168,7 @@ func TestReadFilesAsSaved(t *testing.T) {
 		},
 	}
 	files := map[string]string{
-		"dialects": dialects(), "hand-typed": handTyped, "report": portsReport,
+		"dialects": dialects(), "hand-typed": handTyped, "report": portsReport, "list": testdata("opensm.lst"),
 		"our text": written(hostileStar().WriteText), "our JSON": written(hostileStar().WriteJSON),
 	}
 	for file, text := range files {
@@ -294,7 +293,7 @@ func TestReadNames(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{dialects(), handTyped, portsReport, written(stored().WriteText), written(stored().WriteJSON)} {
+	for _, seed := range []string{dialects(), handTyped, portsReport, testdata("subnet.lst"), written(stored().WriteText), written(stored().WriteJSON)} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

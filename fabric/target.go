@@ -50,7 +50,7 @@ func ParseTarget(s string) (t Target, err error) {
 		if t.LID, err = mad.ParseLID(s); err == nil && !t.LID.IsUnicast() {
 			err = fmt.Errorf("LID %v is not the address of a port, which is 1 to %v", t.LID, mad.MaxUnicastLID)
 		}
-	case strings.HasPrefix(lower, "dr:"), strings.Contains(s, ",") && isDigit(rune(s[0])) && only(lower, hex+"x,:-"):
+	case strings.HasPrefix(lower, "dr:"), strings.Contains(s, ",") && only(s[:1], decimal) && only(lower, hex+"x,:-"):
 		t.Route, err = smp.ParseRoute(s)
 	case strings.Count(s, ":") >= 2 && only(lower, hex+":."):
 		if t.GID, err = mad.ParseGID(s); err == nil && (t.GID.IsZero() || t.GID.IsMulticast()) {

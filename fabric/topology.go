@@ -7,17 +7,14 @@ import (
 	"iter"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/topofile"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
 
-// Limits on a topology, whether it is built, read or discovered.
 const (
-	maxNodes     = 1 << 17
-	maxPorts     = 1 << 21 // of all nodes together
-	maxNodePorts = 254
-	maxLMC       = 7
-	maxText      = 1024 // bytes of a description, name or message
+	maxNodePorts = topofile.MaxNodePorts
+	maxText      = topofile.MaxText
 )
 
 // A Topology is a fabric's nodes and the cables between them. The zero value is empty and ready for
@@ -193,7 +190,7 @@ func (t *Topology) Validate() error {
 	total := 0
 	for i := range t.Nodes {
 		n := &t.Nodes[i]
-		if idPrefix(n.Type) == 0 {
+		if !isKnownType(n.Type) {
 			return fmt.Errorf("fabric: %s has unknown node type %d", t.nodeText(NodeID(i)), uint8(n.Type))
 		}
 		if c := n.NumPorts(); c < 1 || c > maxNodePorts {
@@ -207,13 +204,13 @@ func (t *Topology) Validate() error {
 		}
 		total += n.NumPorts()
 	}
-	if err := checkSize(len(t.Nodes), total); err != nil {
+	if err := topofile.CheckSize(len(t.Nodes), total); err != nil {
 		return fmt.Errorf("fabric: %w", err)
 	}
 	for e, p := range t.ports() {
 		switch {
-		case p.LMC > maxLMC:
-			return fmt.Errorf("fabric: %s has LMC %d, above %d", t.endText(e), p.LMC, maxLMC)
+		case p.LMC > topofile.MaxLMC:
+			return fmt.Errorf("fabric: %s has LMC %d, above %d", t.endText(e), p.LMC, topofile.MaxLMC)
 		case !p.Linked():
 		case p.Peer == e || !t.has(p.Peer):
 			return fmt.Errorf("fabric: %s cannot be cabled to port %d of node %d", t.endText(e), p.Peer.Port, p.Peer.Node)
@@ -222,35 +219,16 @@ func (t *Topology) Validate() error {
 		}
 	}
 	for _, f := range t.Failures {
-		if !t.has(f.At) || f.Fault == "" || strings.ContainsFunc(string(f.Fault), isBlank) {
+		if !t.has(f.At) || f.Fault == "" || strings.ContainsFunc(string(f.Fault), topofile.IsBlank) {
 			return fmt.Errorf("fabric: failure %q has no port of the topology, or no one-word Fault", f.message())
 		}
 	}
 	return nil
 }
 
-func checkSize(nodes, ports int) error {
-	if nodes > maxNodes {
-		return fmt.Errorf("more than the limit of %d nodes", maxNodes)
-	}
-	if ports > maxPorts {
-		return fmt.Errorf("more than the limit of %d ports", maxPorts)
-	}
-	return nil
-}
+func isKnownType(typ smp.NodeType) bool { return topofile.IDPrefix(typ) != 0 }
 
-// idPrefix returns the letter that starts ibnetdiscover's node ids, or 0 for an unknown type.
-func idPrefix(typ smp.NodeType) byte {
-	switch typ {
-	case smp.Switch:
-		return 'S'
-	case smp.CA:
-		return 'H'
-	case smp.Router:
-		return 'R'
-	}
-	return 0
-}
+func (n *Node) label() string { return cmp.Or(n.Name, n.Description) }
 
 func (t *Topology) nodeText(id NodeID) string {
 	return fmt.Sprintf("%q (%v)", t.Nodes[id].label(), t.Nodes[id].GUID)

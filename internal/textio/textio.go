@@ -4,35 +4,18 @@ package textio
 import (
 	"bufio"
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"io"
-	"unicode/utf16"
-	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // NewReader returns the text of r with "\n" for every line end (LF, CR, or any number of CRs and an LF)
 // and without a byte-order mark. UTF-16 that has a mark becomes UTF-8; all other bytes pass unchanged.
 func NewReader(r io.Reader) io.Reader {
-	br := bufio.NewReader(r)
-	head, err := br.Peek(3)
-	r = br
-	switch {
-	case err != nil && !errors.Is(err, io.EOF):
-		return failedReader{err}
-	case bytes.HasPrefix(head, []byte("\xef\xbb\xbf")):
-		br.Discard(3) //nolint:errcheck // already buffered
-	case bytes.HasPrefix(head, []byte("\xff\xfe")):
-		r = newUTF16Reader(br, binary.LittleEndian)
-	case bytes.HasPrefix(head, []byte("\xfe\xff")):
-		r = newUTF16Reader(br, binary.BigEndian)
-	}
-	return &lineEndReader{r: bufio.NewReader(r)}
+	return &lineEndReader{r: bufio.NewReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)))}
 }
-
-type failedReader struct{ err error }
-
-func (r failedReader) Read([]byte) (int, error) { return 0, r.err }
 
 type lineEndReader struct{ r *bufio.Reader }
 
@@ -63,46 +46,4 @@ func (l *lineEndReader) Read(p []byte) (int, error) {
 	p[0] = '\n'
 	_, err = l.r.Discard(skip)
 	return 1, err
-}
-
-type utf16Reader struct {
-	r       *bufio.Reader
-	order   binary.ByteOrder
-	decoded bytes.Buffer
-	err     error
-}
-
-func newUTF16Reader(r *bufio.Reader, order binary.ByteOrder) *utf16Reader {
-	u := &utf16Reader{r: r, order: order}
-	_, u.err = r.Discard(2)
-	return u
-}
-
-func (u *utf16Reader) Read(p []byte) (int, error) {
-	for u.err == nil && u.decoded.Len() < len(p) {
-		u.err = u.decodeRune()
-	}
-	if u.decoded.Len() == 0 {
-		return 0, u.err
-	}
-	return u.decoded.Read(p)
-}
-
-func (u *utf16Reader) decodeRune() error {
-	b, err := u.r.Peek(4)
-	switch {
-	case err != nil && !errors.Is(err, io.EOF), len(b) == 0:
-		return err
-	case len(b) == 1:
-		return errors.New("UTF-16 text ends in the middle of a character")
-	}
-	c, size := rune(u.order.Uint16(b)), 2
-	if len(b) == 4 {
-		if pair := utf16.DecodeRune(c, rune(u.order.Uint16(b[2:]))); pair != utf8.RuneError {
-			c, size = pair, 4
-		}
-	}
-	u.decoded.WriteRune(c)
-	_, err = u.r.Discard(size)
-	return err
 }

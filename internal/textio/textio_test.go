@@ -16,6 +16,7 @@ func TestNewReader(t *testing.T) {
 		"\xef\xbb\xbfa\xe9\n":              "a\xe9\n",
 		"\xff\xfea\x00\r\x00\n\x00":        "a\n",
 		"\xfe\xff\x00\xe9\xd8\x3d\xde\x00": "é😀",
+		"\xff\xfea\x00b":                   "a\ufffd",
 		"\xfe\xff\xd8\x3d\x00a":            "\ufffda",
 	} {
 		r := NewReader(iotest.OneByteReader(strings.NewReader(in)))
@@ -32,8 +33,5 @@ func TestErrorsReachTheCaller(t *testing.T) {
 		if !errors.Is(err, broken) {
 			t.Errorf("after %q: got %v", start, err)
 		}
-	}
-	if _, err := io.ReadAll(NewReader(strings.NewReader("\xff\xfea\x00b"))); err == nil {
-		t.Error("half a UTF-16 character was accepted")
 	}
 }

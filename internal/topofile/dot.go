@@ -1,4 +1,4 @@
-package fabric
+package topofile
 
 import (
 	"bufio"
@@ -19,14 +19,9 @@ var dotEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`)
 
 func dotText(s string) string { return dotEscaper.Replace(mad.Printable(s)) }
 
-// WriteDOT writes t for Graphviz's dot, in tiers: hosts at the bottom, and each switch above them by its
-// distance from the leaves. Parallel cables share one line. A link that runs below its best is red, and
-// so is a node at which discovery failed.
-func (t *Topology) WriteDOT(w io.Writer) error {
-	t, ids, err := t.forWriting()
-	if err != nil {
-		return err
-	}
+// WriteDOT writes a picture for Graphviz.
+func WriteDOT(w io.Writer, t *Topology) error {
+	ids := t.ids()
 	tiers := t.tiers()
 	rows := make([][]NodeID, slices.Max(tiers)+1)
 	widest := 0
@@ -45,7 +40,7 @@ func (t *Topology) WriteDOT(w io.Writer) error {
 	fmt.Fprint(b, "\tnode [shape=box, style=filled, fillcolor=white, fontname=Helvetica, fontsize=10, width=0.4, height=0.3, margin=0.05];\n")
 	fmt.Fprint(b, "\tedge [color=gray50, fontname=Helvetica, fontsize=9];\n")
 	if len(t.Failures) > 0 {
-		fmt.Fprintf(b, "\tgraph [label=\"PARTIAL: discovery had %s\", labelloc=t, fontcolor=red];\n", count(len(t.Failures), "failure"))
+		fmt.Fprintf(b, "\tgraph [label=\"PARTIAL: discovery had %s\", labelloc=t, fontcolor=red];\n", Count(len(t.Failures), "failure"))
 	}
 	for _, row := range slices.Backward(rows) {
 		fmt.Fprint(b, "\t{\n\t\trank=same;\n")
@@ -82,9 +77,11 @@ func (n *Node) dotLabel() string {
 // tiers returns each node's height above the hosts.
 func (t *Topology) tiers() []int {
 	hosts := make([]int, len(t.Nodes))
-	for e, p := range t.ports() {
-		if n := &t.Nodes[e.Node]; p.Linked() && n.Type == smp.CA && n.DeviceID != aggregationNode {
-			hosts[p.Peer.Node]++
+	for _, n := range t.Nodes {
+		for _, p := range n.Ports {
+			if p.linked() && n.Type == smp.CA && n.DeviceID != aggregationNode {
+				hosts[p.Peer.Node]++
+			}
 		}
 	}
 	tiers := make([]int, len(t.Nodes))
@@ -98,7 +95,7 @@ func (t *Topology) tiers() []int {
 	}
 	for ; len(queue) > 0; queue = queue[1:] {
 		for _, p := range t.Nodes[queue[0]].Ports {
-			if peer := p.Peer.Node; p.Linked() && t.Nodes[peer].Type == smp.Switch && tiers[peer] == 0 {
+			if peer := p.Peer.Node; p.linked() && t.Nodes[peer].Type == smp.Switch && tiers[peer] == 0 {
 				tiers[peer], queue = tiers[queue[0]]+1, append(queue, peer)
 			}
 		}
@@ -114,23 +111,24 @@ type bundle struct {
 
 type bundleKey struct {
 	upper, lower NodeID
-	rate         rate
+	rate         Rate
 	degraded     bool
 }
 
 func (t *Topology) bundles(tiers []int) (all []*bundle) {
 	index := map[bundleKey]*bundle{}
-	for l := range t.Links() {
-		if tiers[l.A.Node] < tiers[l.B.Node] {
-			l.A, l.B = l.B, l.A
+	for a, p := range t.links() {
+		b := p.Peer
+		if tiers[a.Node] < tiers[b.Node] {
+			a, b = b, a
 		}
-		p := t.Port(l.A)
-		key := bundleKey{l.A.Node, l.B.Node, rate{l.Width, l.Speed}, p.BestWidth != 0 || p.BestSpeed != 0}
+		upper := t.port(a)
+		key := bundleKey{a.Node, b.Node, p.rate(), upper.BestWidth != 0 || upper.BestSpeed != 0}
 		if index[key] == nil {
 			index[key] = &bundle{bundleKey: key}
 			all = append(all, index[key])
 		}
-		index[key].ports = append(index[key].ports, fmt.Sprintf("%d-%d", l.A.Port, l.B.Port))
+		index[key].ports = append(index[key].ports, fmt.Sprintf("%d-%d", a.Port, b.Port))
 	}
 	return all
 }

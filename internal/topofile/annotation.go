@@ -1,4 +1,4 @@
-package fabric
+package topofile
 
 import (
 	"bufio"
@@ -61,8 +61,8 @@ func (a *annotations) read(line int, c *cursor, d *draft) error {
 		return fmt.Errorf("the %.40q annotation is damaged or cut short", key)
 	}
 	if key == keyMore {
-		if a.value += value; len(a.value) > 4*maxText {
-			return fmt.Errorf("the annotation is above the limit of %d bytes", 4*maxText)
+		if a.value += value; len(a.value) > 4*MaxText {
+			return fmt.Errorf("the annotation is above the limit of %d bytes", 4*MaxText)
 		}
 		return nil
 	}
@@ -95,7 +95,7 @@ func (a *annotations) flush(d *draft) error {
 		a.name = &value
 	case keyFailure:
 		c := &cursor{rest: value}
-		fault, at, route := Fault(c.word()), portRef{c.word(), c.portNum()}, c.word()
+		fault, at, route := c.word(), portRef{c.word(), c.portNum()}, c.word()
 		if c.err == nil {
 			c.err = d.addFailure(a.line, fault, at, route, strings.TrimPrefix(c.rest, " "))
 		}

@@ -1,10 +1,9 @@
-package fabric
+package topofile
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -36,9 +35,9 @@ type textReader struct {
 // rateMasks are ibsim's masks of enabled widths and speeds.
 type rateMasks struct{ width, speed, extSpeed uint64 }
 
-func (m rateMasks) rate() rate {
+func (m rateMasks) rate() Rate {
 	base, extended := mad.Speed(m.speed&0x7), mad.Speed(m.extSpeed&0xf)*mad.SpeedFDR
-	return rate{mad.Width(m.width).Widest(), (base | extended).Fastest()}
+	return Rate{mad.Width(m.width).Widest(), (base | extended).Fastest()}
 }
 
 func newTextReader(d *draft) *textReader {
@@ -52,7 +51,7 @@ var (
 	nodeKeywords = map[string]smp.NodeType{"switch": smp.Switch, "ca": smp.CA, "hca": smp.CA, "rt": smp.Router}
 	guidKeywords = map[string]smp.NodeType{"switchguid": smp.Switch, "caguid": smp.CA, "hcaguids": smp.CA, "rtguid": smp.Router}
 	// recordTail matches the end of a node or port line.
-	recordTail = regexp.MustCompile(`(?i)(\blmc\s*\d+|\dx(.DR|FDR10))$`)
+	recordTail = pattern(`(?i)(\blmc\s*\d+|\dx(.DR|FDR10))$`)
 )
 
 func (r *textReader) read(l line) error {
@@ -78,7 +77,7 @@ func (r *textReader) read(l line) error {
 	case c.at("=") || c.at("+") && guidKeywords[keyword] != 0:
 		r.setting(l, c, keyword)
 		return c.err
-	case r.lastRecord > 0 && l.number == r.lastRecord+1 && recordTail.MatchString(l.text):
+	case r.lastRecord > 0 && l.number == r.lastRecord+1 && recordTail().MatchString(l.text):
 		return errors.New("this looks like the end of the line above: the file's long lines were wrapped")
 	}
 	return nil // a heading, "do", or a terminal's noise
@@ -123,7 +122,10 @@ func (r *textReader) setting(l line, c *cursor, keyword string) {
 			c.expect(")")
 		}
 	}
-	c.endOfLine()
+	// Like ibsim, ignore what follows the value, unless it shows that the number is mistyped.
+	if taken := strings.TrimSuffix(l.text, c.rest); strings.TrimRightFunc(taken, IsBlank) == taken && strings.IndexFunc(c.rest, unicode.IsLetter) == 0 {
+		c.endOfLine()
+	}
 	if isID {
 		r.idLine, r.current = cmp.Or(r.idLine, l.number), -1
 	}
@@ -146,7 +148,7 @@ func (r *textReader) qualify(id string) string {
 
 // guidInID returns the GUID in an id that ibnetdiscover made.
 func guidInID(id string, typ smp.NodeType) (mad.GUID, bool) {
-	if len(id) != 18 || id[0] != idPrefix(typ) || id[1] != '-' {
+	if len(id) != 18 || id[0] != IDPrefix(typ) || id[1] != '-' {
 		return 0, false
 	}
 	v, err := strconv.ParseUint(id[2:], 16, 64)
@@ -154,10 +156,10 @@ func guidInID(id string, typ smp.NodeType) (mad.GUID, bool) {
 }
 
 func (r *textReader) nodeLine(l line, c *cursor, typ smp.NodeType) error {
-	ports := c.number("port count", maxNodePorts)
+	ports := c.number("port count", MaxNodePorts)
 	c.expect(`"`)
 	id := r.qualify(c.until(`"`))
-	c.endOfLine()
+	c.span(func(r rune) bool { return r != '#' }) // ibsim ignores it
 	n := Node{Type: typ, Description: id, VendorID: r.vendor, DeviceID: r.device, SystemImageGUID: r.systemGUID}
 	var port0 Port
 	if c.accept("#") {
@@ -196,16 +198,18 @@ func description(c *cursor, n *Node) {
 		return
 	}
 	end := len(c.rest)
-	if tail := unquotedTail.FindStringIndex(c.rest); tail != nil {
+	if tail := unquotedTail().FindStringIndex(c.rest); tail != nil {
 		end = tail[0]
 	}
-	n.Description, c.rest = cmp.Or(strings.TrimFunc(c.rest[:end], isBlank), n.Description), c.rest[end:]
+	n.Description, c.rest = cmp.Or(strings.TrimFunc(c.rest[:end], IsBlank), n.Description), c.rest[end:]
 }
 
-var unquotedTail = regexp.MustCompile(`\b((base|enhanced)\s+port\s+0\s+)?lid\s+\d+(\s+lmc\s+\d+)?$`)
+var unquotedTail = pattern(`\b((base|enhanced)\s+port\s+0\s+)?lid\s+\d+(\s+lmc\s+\d+)?$`)
 
 func switchTail(c *cursor, n *Node) (port0 Port) {
-	if n.EnhancedPort0 = c.accept("enhanced"); n.EnhancedPort0 || c.accept("base") {
+	probe := *c
+	if enhanced := probe.accept("enhanced"); (enhanced || probe.accept("base")) && (probe.atEnd() || probe.at("p")) {
+		*c, n.EnhancedPort0 = probe, enhanced
 		c.expect("port")
 		c.expect("0")
 	}
@@ -218,7 +222,7 @@ func ownLID(c *cursor, p *Port) {
 		p.LID = c.lid()
 	}
 	if c.accept("lmc") {
-		p.LMC = uint8(c.number("LMC", maxLMC))
+		p.LMC = uint8(c.number("LMC", MaxLMC))
 	}
 }
 
@@ -263,18 +267,17 @@ func (r *textReader) portLine(l line, c *cursor, declaresAlias bool) error {
 		h.toGUID = parenGUID(peerParen)
 	}
 	masks := r.defaults
-	for portOption(c, &masks) {
-	}
-	c.endOfLine()
+	typed, hasTyped := portTail(c, &masks, l.open)
 	own := Port{GUID: parenGUID(paren)}
 	noted, rated := portNote(c, &own, &masks)
-	if c.err != nil {
+	switch h.rate = masks.rate(); {
+	case c.err != nil:
 		return c.err
-	}
-	h.rate = masks.rate()
-	if rated {
+	case rated:
 		h.rate, r.ratesGiven = noted, true
-	} else if l.open && r.ratesGiven {
+	case hasTyped:
+		h.rate = typed
+	case l.open && r.ratesGiven:
 		r.cutLine = l.number
 	}
 
@@ -283,13 +286,13 @@ func (r *textReader) portLine(l line, c *cursor, declaresAlias bool) error {
 		return err
 	}
 	if r.t.Nodes[e.Node].Type != smp.Switch {
-		*r.t.Port(e) = own
+		*r.t.port(e) = own
 	}
 	if !declaresAlias {
 		return r.addHalf(h)
 	}
 	name := r.module + "@" + peer
-	if _, taken := r.aliases[name]; taken || len(name) > maxText || len(r.aliases) >= r.ports {
+	if _, taken := r.aliases[name]; taken || len(name) > MaxText || len(r.aliases) >= r.ports {
 		return fmt.Errorf("alias %.80q is too long, is declared twice, or shares a port with another", name)
 	}
 	r.aliases[name] = h.from
@@ -316,8 +319,27 @@ func portOption(c *cursor, m *rateMasks) bool {
 	return true
 }
 
+// portTail reads from a port line's peer up to its comment. It takes options and a rate, and like ibsim
+// ignores other words, unless the file ends in one that could be the start of either.
+func portTail(c *cursor, m *rateMasks, open bool) (r Rate, rated bool) {
+	for !c.atEnd() && !c.at("#") {
+		if portOption(c, m) {
+			continue
+		}
+		word := c.span(func(r rune) bool { return !IsBlank(r) && r != '#' })
+		if found, err := parseRate(word); err == nil {
+			r, rated = found, true
+		} else if open && c.atEnd() && startOfRate().MatchString(word) {
+			c.fail(fmt.Errorf("the file ends in %.40q, with no line end: it is cut short", word))
+		}
+	}
+	return r, rated
+}
+
+var startOfRate = pattern(`(?i)^([wse]|\d+(x\w*)?)$`)
+
 // portNote reads the comment of a port line, which in a hand-typed file may be free text.
-func portNote(c *cursor, own *Port, m *rateMasks) (r rate, rated bool) {
+func portNote(c *cursor, own *Port, m *rateMasks) (r Rate, rated bool) {
 	if !c.accept("#") {
 		return r, false
 	}

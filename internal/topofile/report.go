@@ -1,11 +1,10 @@
-package fabric
+package topofile
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"iter"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -29,11 +28,11 @@ type reportRow struct {
 	peer reportPort // zero if unconnected
 	line int
 	lid  mad.LID
-	rate rate
+	rate Rate
 	text string // the description, or "own' - 'peer's"
 }
 
-var reportSeparator = regexp.MustCompile(`^'[\s\p{Zs}]*-[\s\p{Zs}]*'`)
+var reportSeparator = pattern(`^'[\s\p{Zs}]*-[\s\p{Zs}]*'`)
 
 var reportTypes = map[string]smp.NodeType{"SW": smp.Switch, "CA": smp.CA, "RT": smp.Router}
 
@@ -56,7 +55,7 @@ func (r *reportReader) read(l line) (err error) {
 	c := &cursor{rest: l.text}
 	row := reportRow{line: l.number}
 	row.reportPort, row.lid = readReportPort(c)
-	rateText := c.word() + c.span(func(r rune) bool { return !isBlank(r) && r != '\'' })
+	rateText := c.word() + c.span(func(r rune) bool { return !IsBlank(r) && r != '\'' })
 	if c.accept("-") {
 		row.peer, _ = readReportPort(c)
 		c.expect("(")
@@ -72,7 +71,7 @@ func (r *reportReader) read(l line) (err error) {
 		return errors.New("port 0 takes no cable")
 	}
 	r.rows = append(r.rows, row)
-	return cmp.Or(c.err, err, checkSize(0, len(r.rows)))
+	return cmp.Or(c.err, err, CheckSize(0, len(r.rows)))
 }
 
 // ownDescription splits a row's text. A description may hold the separator, but only one split is the
@@ -81,7 +80,7 @@ func ownDescription(text, peerText string) (string, bool) {
 	for own, other := range splits(text) {
 		rest, starts := strings.CutPrefix(peerText, other)
 		rest, ends := strings.CutSuffix(rest, own)
-		if starts && ends && rest != "" && reportSeparator.FindString(rest) == rest {
+		if starts && ends && rest != "" && reportSeparator().FindString(rest) == rest {
 			return own, true
 		}
 	}
@@ -90,11 +89,11 @@ func ownDescription(text, peerText string) (string, bool) {
 
 func splits(text string) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
-		for i := range min(len(text), maxText+1) {
+		for i := range min(len(text), MaxText+1) {
 			if text[i] != '\'' {
 				continue
 			}
-			if separator := reportSeparator.FindString(text[i:]); separator != "" && !yield(text[:i], text[i+len(separator):]) {
+			if separator := reportSeparator().FindString(text[i:]); separator != "" && !yield(text[:i], text[i+len(separator):]) {
 				return
 			}
 		}
@@ -105,24 +104,28 @@ func (p reportPort) String() string { return fmt.Sprintf("%v port %d", p.guid, p
 
 func (r *reportReader) addTo(d *draft) error {
 	index := make(map[reportPort]int, len(r.rows))
+	rowsOf := map[mad.GUID]int{}
 	for i, row := range r.rows {
 		if first, ok := index[row.reportPort]; ok {
 			return errorAt(row.line, "%v was already listed on line %d", row.reportPort, r.rows[first].line)
 		}
 		index[row.reportPort] = i
+		rowsOf[row.guid]++
 	}
 
-	// An adapter's rows share no GUID. They are one node if they agree in description and count up together.
+	// An adapter's rows are one node if they agree in description, and their GUIDs either count up with the
+	// ports or are one, as on the planes of a port.
 	type nodeKey struct {
 		typ         smp.NodeType
 		base        mad.GUID
+		planes      bool
 		description string
 	}
 	var order []nodeKey
 	nodes := map[nodeKey][]int{}
 	for i, row := range r.rows {
-		key := nodeKey{row.typ, row.guid, row.text}
-		if row.typ != smp.Switch {
+		key := nodeKey{row.typ, row.guid, rowsOf[row.guid] > 1, row.text}
+		if row.typ != smp.Switch && !key.planes {
 			key.base -= mad.GUID(row.port)
 		}
 		if row.peer.typ != 0 {
@@ -146,13 +149,13 @@ func (r *reportReader) addTo(d *draft) error {
 		slices.SortFunc(rows, func(a, b int) int { return cmp.Compare(r.rows[a].port, r.rows[b].port) })
 		first, last := r.rows[rows[0]], r.rows[rows[len(rows)-1]]
 		n := Node{Type: key.typ, GUID: first.guid, Description: key.description}
-		node, err := d.addNode(first.line, nodeID(&n), n, int(last.port))
+		node, err := d.addNode(first.line, n.id(), n, int(last.port))
 		if err != nil {
 			return err
 		}
 		for _, i := range rows {
 			e := End{node, r.rows[i].port}
-			p := d.t.EndPort(e)
+			p := d.t.endPort(e)
 			refs[i], p.GUID, p.LID = d.ref(e), r.rows[i].guid, r.rows[i].lid
 		}
 	}

@@ -1,4 +1,4 @@
-package fabric
+package topofile
 
 import (
 	"cmp"
@@ -17,7 +17,8 @@ type cursor struct {
 	err  error
 }
 
-func isBlank(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
+// IsBlank reports whether r separates words.
+func IsBlank(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
 
 func isDigit(r rune) bool { return '0' <= r && r <= '9' }
 
@@ -25,7 +26,7 @@ func isHexDigit(r rune) bool { return isDigit(r) || 'a' <= r && r <= 'f' || 'A' 
 
 func (c *cursor) skipBlanks() {
 	if c.rest != "" && (c.rest[0] <= ' ' || c.rest[0] > '~') {
-		c.rest = strings.TrimLeftFunc(c.rest, isBlank)
+		c.rest = strings.TrimLeftFunc(c.rest, IsBlank)
 	}
 }
 
@@ -74,7 +75,7 @@ func (c *cursor) span(in func(rune) bool) string {
 	return all[:len(all)-len(c.rest)]
 }
 
-func (c *cursor) word() string { return c.span(func(r rune) bool { return !isBlank(r) }) }
+func (c *cursor) word() string { return c.span(func(r rune) bool { return !IsBlank(r) }) }
 
 // number takes a decimal number, or a hex one after "0x".
 func (c *cursor) number(what string, limit uint64) uint64 {
@@ -107,7 +108,7 @@ func (c *cursor) guid() mad.GUID { return mad.GUID(c.hex("GUID", 1<<64-1)) }
 
 func (c *cursor) lid() mad.LID { return mad.LID(c.number("LID", 0xffff)) }
 
-func (c *cursor) portNum() mad.PortNum { return mad.PortNum(c.number("port number", maxNodePorts)) }
+func (c *cursor) portNum() mad.PortNum { return mad.PortNum(c.number("port number", MaxNodePorts)) }
 
 // until takes the text up to and including the first closing string, and returns what precedes it.
 func (c *cursor) until(closing string) string {

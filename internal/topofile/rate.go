@@ -1,0 +1,94 @@
+package topofile
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/ibwire/ibwire/mad"
+)
+
+// In ascending order.
+var (
+	widths = []mad.Width{mad.Width1x, mad.Width2x, mad.Width4x, mad.Width8x, mad.Width12x}
+	speeds = []mad.Speed{
+		mad.SpeedSDR, mad.SpeedDDR, mad.SpeedQDR, mad.SpeedFDR10, mad.SpeedFDR,
+		mad.SpeedEDR, mad.SpeedHDR, mad.SpeedNDR, mad.SpeedXDR,
+	}
+)
+
+// How ibnetdiscover prints what it does not know.
+const (
+	unknownWidth = "??"
+	unknownSpeed = "???"
+)
+
+// A Rate is a width and a speed, or a set of each.
+type Rate struct {
+	Width mad.Width
+	Speed mad.Speed
+}
+
+// Lower returns the lesser of two rates in each respect, or what is known of them.
+func (r Rate) Lower(s Rate) Rate {
+	if r.Width == 0 || s.Width.Lanes() != 0 && s.Width.Lanes() < r.Width.Lanes() {
+		r.Width = s.Width
+	}
+	if r.Speed == 0 || s.Speed != 0 && s.Speed < r.Speed {
+		r.Speed = s.Speed
+	}
+	return r
+}
+
+// AndBelow returns the sets of widths and speeds that do not exceed r.
+func (r Rate) AndBelow() (set Rate) {
+	for _, w := range widths {
+		if w.Lanes() <= r.Width.Lanes() {
+			set.Width |= w
+		}
+	}
+	for _, s := range speeds {
+		if s <= r.Speed {
+			set.Speed |= s
+		}
+	}
+	return set
+}
+
+// String returns ibnetdiscover's form, such as "4xEDR".
+func (r Rate) String() string {
+	width, speed := r.names()
+	return width + speed
+}
+
+func (r Rate) names() (width, speed string) {
+	width, speed = unknownWidth, unknownSpeed
+	if r.Width.Lanes() != 0 {
+		width = r.Width.String()
+	}
+	if r.Speed.Gbps() != 0 {
+		speed = r.Speed.String()
+	}
+	return width, speed
+}
+
+func byName[T fmt.Stringer](known []T, name, unknown string) (v T, ok bool) {
+	for _, k := range known {
+		if strings.EqualFold(k.String(), name) {
+			return k, true
+		}
+	}
+	return v, name == unknown
+}
+
+func parseRate(s string) (Rate, error) {
+	split := strings.IndexAny(s, "xX") + 1
+	if strings.HasPrefix(s, unknownWidth) {
+		split = len(unknownWidth)
+	}
+	width, widthOK := byName(widths, s[:split], unknownWidth)
+	speed, speedOK := byName(speeds, s[split:], unknownSpeed)
+	if !widthOK || !speedOK {
+		return Rate{}, fmt.Errorf("%.40q is not one of the widths %v followed by one of the speeds %v", s, widths, speeds)
+	}
+	return Rate{width, speed}, nil
+}
