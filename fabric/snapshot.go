@@ -1,0 +1,188 @@
+package fabric
+
+import (
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// A Snapshot is a fabric's state as one port saw it: the topology, and what each node answered. It holds
+// no M_Key or SM_Key. Any number of goroutines may read a Snapshot that none is changing.
+type Snapshot struct {
+	// Time is when the reading began, or zero if that is unknown.
+	Time     time.Time
+	Topology *Topology
+	// Local is the port from which the fabric was read.
+	Local End
+	// Nodes is indexed like Topology.Nodes.
+	Nodes []NodeSnapshot
+	// Omissions lists what could not be read after discovery. A snapshot that has any, or whose topology
+	// has Failures, is partial.
+	Omissions []Omission
+}
+
+// A NodeSnapshot is what a node answered. A nil field was not asked for, does not apply, or could not be read.
+type NodeSnapshot struct {
+	// Route is a directed route to the node from Snapshot.Local, and NodeInfo is what came by it.
+	Route      smp.Route
+	NodeInfo   smp.NodeInfo
+	SwitchInfo *smp.SwitchInfo
+	// LinearRoutes is a switch's unicast forwarding table, indexed by LID up to LinearFDBTop.
+	LinearRoutes []mad.PortNum
+	// Ports is indexed by port number, like Node.Ports.
+	Ports []PortSnapshot
+}
+
+// A PortSnapshot is what a node answered about one port. A nil field was not asked for, does not apply,
+// or could not be read.
+type PortSnapshot struct {
+	PortInfo *smp.PortInfo
+	// MlnxExtPortInfo is read only where it may tell FDR10 from QDR.
+	MlnxExtPortInfo *smp.MlnxExtPortInfo
+	// PKeys is the port's P_Key table without its trailing empty entries.
+	PKeys []mad.PKey
+	// SMInfo is set where a subnet manager runs.
+	SMInfo *smp.SMInfo
+	// PerfClassPortInfo says which counters are valid. A switch has it on port 0, for all of its ports.
+	PerfClassPortInfo *mad.ClassPortInfo
+	// The counters in both widths, and when they were read. [Snapshot.Counters] joins them.
+	PortCounters         *pma.PortCounters
+	PortCountersExtended *pma.PortCountersExtended
+	CountersTime         time.Time
+}
+
+// A Part is one of the things that a snapshot reads after discovery. Later releases may add more.
+type Part string
+
+// The parts.
+const (
+	PartCounters Part = "Counters"
+	PartPKeys    Part = "PKeys"
+	PartSM       Part = "SM" // the SMInfo of a port that says it runs a subnet manager
+	PartSA       Part = "SA" // any answer from the SA; At is the local port, which names it
+	PartRoutes   Part = "Routes"
+)
+
+// An Omission is a part of a port or node that a snapshot lacks.
+type Omission struct {
+	Part Part
+	// Fault is Silent or Unreadable.
+	Fault Fault
+	// At is the port. Port 0 stands for all of a switch.
+	At End
+	// Err is the cause. In a snapshot from a file, only its text is left.
+	Err error
+}
+
+// String returns one line that is safe to print.
+func (o Omission) String() string {
+	return mad.Printable(fmt.Sprintf("%s: %s: %s", o.Part, o.Fault, o.message()))
+}
+
+func (o Omission) message() string { return Failure{Err: o.Err}.message() }
+
+// newSnapshot returns a snapshot with room for every node and port of t.
+func newSnapshot(t *Topology) *Snapshot {
+	s := &Snapshot{Topology: t, Nodes: make([]NodeSnapshot, len(t.Nodes))}
+	for i := range s.Nodes {
+		s.Nodes[i].Ports = make([]PortSnapshot, len(t.Nodes[i].Ports))
+	}
+	return s
+}
+
+// Port returns the port at e. It panics if there is none.
+func (s *Snapshot) Port(e End) *PortSnapshot { return &s.Nodes[e.Node].Ports[e.Port] }
+
+func (s *Snapshot) ports() iter.Seq2[End, *PortSnapshot] {
+	return func(yield func(End, *PortSnapshot) bool) {
+		for i := range s.Nodes {
+			for num := range s.Nodes[i].Ports {
+				if !yield(End{NodeID(i), mad.PortNum(num)}, &s.Nodes[i].Ports[num]) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// Counters returns the best form of each counter of the port at e, and whether any was read.
+func (s *Snapshot) Counters(e End) (pma.Counters, bool) {
+	p := s.Port(e)
+	info := s.Port(s.Topology.addressed(e)).PerfClassPortInfo
+	return pma.NewCounters(info, p.PortCounters, p.PortCountersExtended), p.PortCounters != nil || p.PortCountersExtended != nil
+}
+
+// routeTo returns the route by which to ask about a port. An adapter answers for the port it is asked through.
+func (s *Snapshot) routeTo(e End) smp.Route {
+	n, p := &s.Nodes[e.Node], s.Topology.Port(e)
+	if n.NodeInfo.NodeType == smp.Switch || e.Port == n.NodeInfo.LocalPortNum || !p.Linked() {
+		return n.Route
+	}
+	return s.Nodes[p.Peer.Node].Route.Append(p.Peer.Port)
+}
+
+// Validate reports the first fault in the structure of a snapshot that was built or edited by hand: a
+// topology that fails [Topology.Validate], nodes or ports that are not the topology's, or a forwarding
+// table that no switch can have.
+func (s *Snapshot) Validate() error {
+	t := s.Topology
+	if t == nil {
+		return errors.New("fabric: the snapshot has no topology")
+	}
+	if err := t.Validate(); err != nil {
+		return err
+	}
+	if len(s.Nodes) != len(t.Nodes) {
+		return fmt.Errorf("fabric: the snapshot has %s, and its topology %d", count(len(s.Nodes), "node"), len(t.Nodes))
+	}
+	if !t.has(s.Local) || s.Local.Port == 0 && t.Nodes[s.Local.Node].Type != smp.Switch {
+		return errors.New("fabric: the snapshot's local port is not in its topology")
+	}
+	for i := range s.Nodes {
+		if err := s.Nodes[i].validate(&t.Nodes[i]); err != nil {
+			return fmt.Errorf("fabric: the snapshot of %v %w", t.Endpoint(End{Node: NodeID(i)}), err)
+		}
+	}
+	for _, o := range s.Omissions {
+		if !t.has(o.At) {
+			return fmt.Errorf("fabric: the snapshot's omission %q is at no port of its topology", o)
+		}
+	}
+	return nil
+}
+
+// maxPKeys is how many entries PartitionCap can count.
+const maxPKeys = 1<<16 - 1
+
+func (n *NodeSnapshot) validate(of *Node) error {
+	switch {
+	case len(n.Ports) != len(of.Ports):
+		return fmt.Errorf("has %s, not %d", count(len(n.Ports)-1, "port"), of.NumPorts())
+	case n.NodeInfo.NodeGUID != of.GUID || n.NodeInfo.NodeType != of.Type || int(n.NodeInfo.NumPorts) != of.NumPorts():
+		return errors.New("has a NodeInfo with another GUID, type or number of ports")
+	case of.Type != smp.Switch && (n.SwitchInfo != nil || n.LinearRoutes != nil):
+		return errors.New("has what only a switch has")
+	case len(n.LinearRoutes) > int(mad.MaxUnicastLID)+1:
+		return errors.New("has routes beyond the unicast LIDs")
+	}
+	for num := range n.Ports {
+		if len(n.Ports[num].PKeys) > maxPKeys {
+			return fmt.Errorf("has more than %d P_Keys on port %d", maxPKeys, num)
+		}
+	}
+	return nil
+}
+
+// partial returns the error that goes with s: nil if s is whole.
+func (s *Snapshot) partial() error {
+	if err := s.Topology.partial(); err != nil || len(s.Omissions) == 0 {
+		return err
+	}
+	first := s.Omissions[0]
+	return fmt.Errorf("%w: %s, the first at %v: %v", ErrPartial, count(len(s.Omissions), "omission"), s.Topology.Endpoint(first.At), first)
+}
