@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -189,7 +190,7 @@ func (b *bridge) transferFromClient(data []byte) []byte {
 	if !whole {
 		// No record size divides what is left, so a careful reader sees the cut.
 		data = data[:mad.Size-1]
-		b.log.Warn("ibsim: a client's transfer fills its MAD and has probably been cut", "class", mad.Class(data[1]))
+		b.log.Warn("ibsim: a client's transfer fills its MAD and has probably been cut", "class", rawmad.MAD(data).Class())
 	}
 	markOnlySegment(data)
 	return data
@@ -257,7 +258,7 @@ func (b *bridge) deliver(l *lane, p *umad.Packet) {
 	if isTransfer(m.data) {
 		whole := len(m.data) <= mad.Size
 		if !l.Features().RMPP {
-			if m.data[rmppType] != typeData || m.data[rmppFlags]&flagFirst == 0 {
+			if rawmad.MAD(m.data).RMPPType() != typeData || rawmad.MAD(m.data).RMPPFlags()&rawmad.RMPPFirst == 0 {
 				return
 			}
 			m.data, whole = onlySegment(m.data)
@@ -273,7 +274,7 @@ func (b *bridge) deliver(l *lane, p *umad.Packet) {
 		if r == nil {
 			return
 		}
-		copy(m.data[tidOffset:], r.data[tidOffset:][:8]) // it holds the library's agent number
+		copy(m.data[rawmad.TIDOffset:], r.data[rawmad.TIDOffset:][:8]) // it holds the library's agent number
 	}
 	b.send(&m)
 }
@@ -283,11 +284,11 @@ func (b *bridge) deliver(l *lane, p *umad.Packet) {
 func (b *bridge) endTransfer(l *lane, p *umad.Packet, whole bool) {
 	reply := make([]byte, mad.Size)
 	copy(reply[:l.binding.Class.DataOffset()], p.Data)
-	reply[3] ^= byte(mad.MethodResponseBit)
+	reply[rawmad.MethodOffset] ^= byte(mad.MethodResponseBit)
 	if whole {
-		setRMPP(reply, typeAck, flagActive, 0, 1, 1)
+		rawmad.MAD(reply).SetRMPP(typeAck, rawmad.RMPPActive, 0, 1, 1)
 	} else {
-		setRMPP(reply, typeStop, flagActive, stopResourcesExhausted, 0, 0)
+		rawmad.MAD(reply).SetRMPP(typeStop, rawmad.RMPPActive, stopResourcesExhausted, 0, 0)
 	}
 	if err := l.Send(b.life, &umad.Packet{Addr: p.Addr, Data: reply}); err != nil {
 		b.log.Debug("ibsim: could not end a transfer", "error", err)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -91,8 +92,8 @@ func (c *conn) validate(p *umad.Packet) error {
 	switch {
 	case size < mad.HeaderSize:
 		return fmt.Errorf("%w: %d bytes are less than a header", mad.ErrMalformed, size)
-	case mad.Class(p.Data[1]) != c.binding.Class:
-		return fmt.Errorf("a MAD of class %v on a Conn of class %v", mad.Class(p.Data[1]), c.binding.Class)
+	case rawmad.MAD(p.Data).Class() != c.binding.Class:
+		return fmt.Errorf("a MAD of class %v on a Conn of class %v", rawmad.MAD(p.Data).Class(), c.binding.Class)
 	case size <= mad.Size:
 	case !c.t.main.extended:
 		return fmt.Errorf("a message of %d bytes; ibsim carries %d and has no RMPP", size, mad.Size)

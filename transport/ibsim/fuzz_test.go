@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/internal/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
@@ -53,7 +54,7 @@ func FuzzDatagrams(f *testing.F) {
 			if extended {
 				continue
 			}
-			blank := isTransfer(m.data) && m.data[rmppVersion] == 0
+			blank := isTransfer(m.data) && rawmad.MAD(m.data).RMPPVersion() == 0
 			if data, whole := unwrap(slices.Clone(m.data)); whole && blank && len(m.data) == mad.Size || len(data) > mad.Size {
 				t.Fatalf("%x passed as %d whole bytes", m.data, len(data))
 			}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -15,8 +16,7 @@ import (
 // ibsim overwrites bits 63-48 of a request's TID. Bits 47-32 come back, and
 // hold the sender's connID and whether it awaits an answer.
 const (
-	tidOffset      = 8
-	tidOwnerOffset = 10
+	tidOwnerOffset = rawmad.TIDOffset + 2
 	tidUnanswered  = 1 << 15
 	maxConnID      = tidUnanswered - 1
 )
@@ -45,7 +45,7 @@ func (t *Transport) route(m *message) {
 		case c == nil || c.binding.Class != h.Class:
 		case !h.IsResponse():
 			c.deliver(m.destination(), m.data[:mad.HeaderSize], m.failure())
-		case uint32(binary.BigEndian.Uint16(m.data[tidOffset:])) == t.main.slot:
+		case uint32(binary.BigEndian.Uint16(m.data[rawmad.TIDOffset:])) == t.main.slot:
 			// ibsim lost its own answer on the way back. With another slot
 			// in the TID, this would be an answer of ours that was lost.
 			c.deliver(m.source(), requestHeader(m.data), m.failure())
@@ -109,8 +109,8 @@ func unwrap(b []byte) ([]byte, bool) {
 
 // requestHeader turns the common header of a response back into its request's.
 func requestHeader(response []byte) []byte {
-	response[3] &^= byte(mad.MethodResponseBit)
-	response[4], response[5] = 0, 0
+	response[rawmad.MethodOffset] &^= byte(mad.MethodResponseBit)
+	rawmad.MAD(response).SetStatus(0)
 	return response[:mad.HeaderSize]
 }
 
@@ -128,7 +128,7 @@ func (t *Transport) refuse(m *message, h mad.Header) {
 	data := pad(m.data)
 	_, _ = h.AppendBinary(data[:0])
 	if isTransfer(data) {
-		clear(data[mad.HeaderSize:rmppEnd])
+		clear(data[rawmad.RMPPOffset:rawmad.RMPPEnd])
 	}
 	reply := outgoing(m.source(), data)
 	ctx, cancel := context.WithTimeout(t.life, 10*time.Millisecond) // reading matters more

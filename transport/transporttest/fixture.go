@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -19,7 +20,6 @@ const (
 	class     mad.Class       = 0x3c
 	oui       mad.OUI         = 0x024942
 	attribute mad.AttributeID = 0x0010
-	ouiOffset                 = 37
 )
 
 const (
@@ -110,7 +110,7 @@ func (f *fixture) request(id uint32) *umad.Packet {
 	h := mad.Header{BaseVersion: mad.BaseVersion, Class: class, ClassVersion: 1, Method: mad.MethodGet, TID: mad.TID(id), AttributeID: attribute}
 	data := make([]byte, class.DataOffset())
 	_, _ = h.AppendBinary(data[:0])
-	binary.BigEndian.PutUint32(data[ouiOffset-1:], uint32(oui))
+	rawmad.MAD(data).SetOUI(oui)
 	return &umad.Packet{Addr: f.ServerAddr, Data: append(data, pattern(id, mad.Size-len(data))...), Timeout: patience}
 }
 
@@ -131,17 +131,16 @@ func pattern(seed uint32, size int) []byte {
 }
 
 const (
-	methodOffset = 3
-	tidOffset    = 8
-	lowTIDOffset = 12
+	tidOffset    = rawmad.TIDOffset
+	lowTIDOffset = tidOffset + 4
 )
 
 // idOf returns the half of the TID that belongs to the requester.
-func idOf(p *umad.Packet) uint32 { return binary.BigEndian.Uint32(p.Data[lowTIDOffset:]) }
+func idOf(p *umad.Packet) uint32 { return uint32(rawmad.MAD(p.Data).TID()) }
 
 func responseTo(request *umad.Packet) *umad.Packet {
 	data := bytes.Clone(request.Data)
-	data[methodOffset] = byte(mad.MethodGetResp)
+	rawmad.MAD(data).SetMethod(mad.MethodGetResp)
 	return &umad.Packet{Addr: request.Addr, Data: data}
 }
 

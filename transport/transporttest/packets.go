@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -149,7 +150,7 @@ func testRequestRouting(f *fixture) {
 	client, getter := f.conns()
 	setter := f.bind(f.Server, mad.MethodSet)
 	set := f.request(1)
-	set.Data[methodOffset] = byte(mad.MethodSet)
+	rawmad.MAD(set.Data).SetMethod(mad.MethodSet)
 	f.send(client, set)
 	f.roundTrip(client, getter, 2)
 	f.expect(setter, set)
