@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [peers, kernel, topologies]
+  build-tags: [peers, kernel, softib, topologies]
 linters:
   default: standard
   enable: [errorlint, misspell, nolintlint, unconvert, usetesting]

@@ -16,7 +16,7 @@ import (
 // codes are the wire codes behind saquery's words.
 var codes = map[string]uint64{
 	"Channel Adapter": 1, "Switch": 2, "1X": 1, "4X": 2, "8X": 4, "12X": 8, "2X": 16,
-	"2.5 Gbps": 1, "5.0 Gbps": 2, "10.0 Gbps": 4, "14.0625 Gbps": 1, "25.78125 Gbps": 2, "53.125 Gbps": 4, "No Extended Speed": 0,
+	"2.5 Gbps": 1, "5.0 Gbps": 2, "10.0 Gbps": 4, "14.0625 Gbps": 1, "25.78125 Gbps": 2, "53.125 Gbps": 4, "106.25 Gbps": 8, "No Extended Speed": 0,
 	"Down": 1, "Active": 4, "Polling": 2, "LinkUp": 5, "VL0": 1, "VL0-1": 2, "VL0-3": 3, "VL0-7": 4,
 }
 
