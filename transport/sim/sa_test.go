@@ -14,6 +14,16 @@ import (
 	"github.com/ibwire/ibwire/umad"
 )
 
+// rawTable returns what the SA answers, without the Client's corrections of OpenSM's habits.
+func rawTable[R any, P mad.Ptr[R]](s subnet, c *sa.Client, q sa.Query[R]) []R {
+	t := q.Template()
+	raw := sa.Masked[[]byte]{Record: must(P(&t.Record).AppendBinary(nil)), Mask: t.Mask, Modifier: t.Modifier}
+	return each(must(c.GetRawTable(s.ctx, P(&t.Record).Schema().ID, raw)), func(wire []byte) (r R) {
+		check(P(&r).UnmarshalBinary(wire))
+		return r
+	})
+}
+
 func TestEveryTableIsServed(t *testing.T) {
 	onSmallTree(t, nil, func(t *testing.T, s subnet) {
 		c := s.trustedSA("host0")
@@ -203,7 +213,7 @@ func TestSAIsAsStrictAndAsLaxAsOpenSM(t *testing.T) {
 			fails(t, fmt.Sprint("create ", create.MGID), errOf(c.JoinGroup(s.ctx, create)), want)
 		}
 
-		lanes := must(sa.GetTable(s.ctx, c, sa.VLArbitrationTableQuery{OutputPortNum: new(mad.PortNum(3)), BlockNum: new(uint8(1))}))
+		lanes := rawTable(s, c, sa.VLArbitrationTableQuery{OutputPortNum: new(mad.PortNum(3)), BlockNum: new(uint8(1))})
 		equal(t, "tables of each host's port, and of each switch's port 3", len(lanes), 8+6)
 
 		service := must(c.RegisterService(s.ctx, sa.ServiceRecord{ServiceID: 1, ServiceGID: mad.NewGID(0, hostGUID(0))}))
