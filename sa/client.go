@@ -37,26 +37,27 @@ type Config struct {
 	// since OpenSM ignores further ones and gives no sign of it.
 	MaxMultiPathGIDs int
 	// CheckInterval is how often the Client makes sure that the SA still holds
-	// its subscriptions, which catches an SM restart that raised no event. The
-	// default is 1 minute, and a negative value turns the check off.
+	// its subscriptions and all that is [Kept], which catches an SM restart that
+	// raised no event. The default is 1 minute, and a negative value turns the
+	// check off.
 	CheckInterval time.Duration
 }
 
 // Client asks a subnet administrator. It is safe for concurrent use.
 type Client struct {
 	transport umad.Transport
-	config    Config
+	config    *Config // behind a pointer, so that printing a Client shows no SM_Key
 	agent     *umad.Agent
 	sm        locator
-	subs      *subscriber
+	keeper    *keeper
 }
 
 // NewClient returns a Client on t, and sends nothing yet. ctx covers only the
 // binding, and closing the Client leaves t open.
 func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, error) {
-	c := &Client{transport: t}
+	c := &Client{transport: t, config: new(Config)}
 	if cfg != nil {
-		c.config = *cfg
+		*c.config = *cfg
 	}
 	if c.config.Agent.Handler != nil {
 		return nil, errors.New("sa: Config.Agent.Handler must be nil; use Subscribe")
@@ -85,7 +86,7 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	if c.agent, err = umad.NewAgent(ctx, t, binding, &c.config.Agent); err != nil {
 		return nil, err
 	}
-	c.subs = newSubscriber(c)
+	c.keeper = newKeeper(c)
 	return c, nil
 }
 
@@ -99,10 +100,11 @@ func setDefaultTimeouts(cfg *umad.Config, features umad.Features) {
 	}
 }
 
-// Close ends the Client's subscriptions, and then its requests, which fail with
-// [umad.ErrClosed]. It waits at most 2 s for the SA, and leaves the transport open.
+// Close ends the Client's subscriptions and all that is [Kept], and then its
+// requests, which fail with [umad.ErrClosed]. It waits at most 2 s for the SA,
+// and leaves the transport open.
 func (c *Client) Close() error {
-	return errors.Join(c.subs.close(), c.agent.Close())
+	return errors.Join(c.keeper.close(), c.agent.Close())
 }
 
 // Stats returns the counters of the Client's requests.
@@ -110,7 +112,7 @@ func (c *Client) Stats() umad.Stats { return c.agent.Stats() }
 
 // localGID returns the port's first GID, which has the subnet's own prefix.
 func (c *Client) localGID(ctx context.Context) (mad.GID, error) {
-	port, err := c.sm.localPort(ctx, smMaxAge)
+	port, err := c.sm.localPort(ctx, portMaxAge)
 	if err != nil {
 		return mad.GID{}, err
 	}

@@ -12,9 +12,11 @@ import (
 )
 
 const (
-	// smMaxAge is how long an SM address is trusted, also by a waiting request.
-	// Reading it may take many sysfs files, which is too slow for each request.
-	smMaxAge = time.Second
+	// portMaxAge is how long the port's state is trusted while the SA answers.
+	// On hardware, reading it takes dozens of firmware commands.
+	portMaxAge = 5 * time.Second
+	// firstLook is how long a request waits before it suspects that the SM moved.
+	firstLook = time.Second
 	// maxFailovers bounds how often one request follows the SM.
 	maxFailovers = 3
 )
@@ -26,8 +28,7 @@ type locator struct {
 	transport umad.Transport
 	fixed     umad.Addr // if not zero, the SA's address for good
 
-	// turn guards the rest. One read serves all who wait for it, since on
-	// hardware a read can take a firmware command for each P_Key slot.
+	// turn guards the rest. One read serves all who wait for it.
 	turn   chan struct{}
 	port   umad.LocalPort
 	readAt time.Time
@@ -81,7 +82,7 @@ func (l *locator) follow(ctx context.Context, ask func(context.Context, umad.Add
 	if l.fixed != (umad.Addr{}) {
 		return ask(ctx, l.fixed)
 	}
-	addr, err := l.find(ctx, smMaxAge)
+	addr, err := l.find(ctx, portMaxAge)
 	if err != nil {
 		return err
 	}
@@ -114,7 +115,7 @@ func (l *locator) askWhileAt(ctx context.Context, addr umad.Addr, ask func(conte
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	watched := make(chan bool, 1)
-	timer := time.AfterFunc(smMaxAge, func() {
+	timer := time.AfterFunc(firstLook, func() {
 		watched <- l.awaitMove(ctx, addr)
 		cancel()
 	})
@@ -128,14 +129,14 @@ func (l *locator) askWhileAt(ctx context.Context, addr umad.Addr, ask func(conte
 
 // awaitMove reports whether the SM left addr before ctx ended.
 func (l *locator) awaitMove(ctx context.Context, addr umad.Addr) bool {
-	for {
-		if now, err := l.find(ctx, smMaxAge/2); err == nil && now != addr {
+	for wait := firstLook; ; wait = min(2*wait, portMaxAge) {
+		if now, err := l.find(ctx, firstLook/2); err == nil && now != addr {
 			return true
 		}
 		select {
 		case <-ctx.Done():
 			return false
-		case <-time.After(smMaxAge):
+		case <-time.After(wait):
 		}
 	}
 }

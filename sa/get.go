@@ -2,10 +2,12 @@ package sa
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/umad"
 )
 
 // GetTable returns every record that matches q, in the SA's order. It returns
@@ -125,8 +127,17 @@ func checkClass(s *mad.Schema) error {
 	return nil
 }
 
+// getTable returns the records that match req, even where OpenSM would not.
 func (c *Client) getTable(ctx context.Context, req request) (table, error) {
-	resp, err := c.exchange(ctx, req)
+	t, err := c.askTable(ctx, req, c.correct(req))
+	if err == nil && t.len() == 0 && c.mayHideLinks(ctx, req) {
+		return c.findHiddenLinks(ctx, req)
+	}
+	return t, err
+}
+
+func (c *Client) askTable(ctx context.Context, req request, fix correction) (table, error) {
+	resp, err := c.exchange(ctx, fix.toSend(req))
 	if err != nil {
 		return table{}, err
 	}
@@ -134,7 +145,7 @@ func (c *Client) getTable(ctx context.Context, req request) (table, error) {
 	if err != nil {
 		return table{}, req.fail(resp, err)
 	}
-	req.mend(&t)
+	fix.mend(req, &t)
 	return t, nil
 }
 
@@ -144,21 +155,40 @@ func exchangeOne[R any, P mad.Ptr[R]](ctx context.Context, c *Client, method mad
 	if err != nil {
 		return none, err
 	}
-	resp, err := c.exchange(ctx, req)
-	if err != nil {
+	fix := c.correct(req)
+	t, resp, err := c.askOne(ctx, req, fix)
+	// The SA's count of matches may be wrong, and only the table can tell.
+	if method == mad.MethodGet && (errors.Is(err, ErrTooManyRecords) && fix.checked != 0 || errors.Is(err, ErrNoRecords) && c.mayHideLinks(ctx, req)) {
+		whole := req
+		whole.method = mad.MethodGetTable
+		t, err = c.getTable(ctx, whole)
+	}
+	switch {
+	case err != nil:
 		return none, err
+	case t.len() == 0:
+		return none, req.fail(resp, ErrNoRecords)
+	case t.len() > 1:
+		return none, req.fail(resp, ErrTooManyRecords)
+	}
+	if err := P(&r).UnmarshalBinary(t.data); err != nil {
+		return none, req.fail(resp, err)
+	}
+	return r, nil
+}
+
+// askOne returns the record of a Get, Set or Delete as a table of at most one.
+func (c *Client) askOne(ctx context.Context, req request, fix correction) (table, *umad.Message, error) {
+	resp, err := c.exchange(ctx, fix.toSend(req))
+	if err != nil {
+		return table{}, nil, err
 	}
 	// AttributeOffset means nothing here, and the rest of the MAD is padding.
 	record := resp.Data[:min(len(resp.Data), strideOf(req.answer))]
 	if err := req.answer.CheckSize(len(record)); err != nil {
-		return none, req.fail(resp, err)
+		return table{}, resp, req.fail(resp, err)
 	}
 	t := table{data: record, stride: len(record)}
-	if req.mend(&t); t.len() == 0 {
-		return none, req.fail(resp, ErrNoRecords)
-	}
-	if err := P(&r).UnmarshalBinary(record); err != nil {
-		return none, req.fail(resp, err)
-	}
-	return r, nil
+	fix.mend(req, &t)
+	return t, resp, nil
 }

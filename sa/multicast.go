@@ -55,16 +55,31 @@ const (
 // MGID if q has none. Joining a missing group without a QKey fails with
 // [ErrInsufficientComponents].
 //
-// The membership outlasts the Client. A new SM may forget it: join again on
-// [umad.EventClientReregister].
+// The result's JoinState is the one asked for, although the port may belong in
+// other ways too. The membership outlasts the Client, but a new SM may forget
+// it: see [Client.KeepGroup].
 func (c *Client) JoinGroup(ctx context.Context, q MCMemberQuery) (MCMemberRecord, error) {
 	if q.MGID == nil && q.QKey == nil {
 		return MCMemberRecord{}, errors.New("join a group: the query has no MGID, nor a QKey to create a group with")
 	}
+	q, err := c.completeJoin(ctx, q)
+	if err != nil {
+		return MCMemberRecord{}, err
+	}
+	m, err := Set(ctx, c, q)
+	if err == nil {
+		// The SA answers with the bits of everyone on the port, the kernel included.
+		m.JoinState = *q.JoinState
+	}
+	return m, err
+}
+
+// completeJoin fills in the defaults of JoinGroup.
+func (c *Client) completeJoin(ctx context.Context, q MCMemberQuery) (MCMemberQuery, error) {
 	if q.PortGID == nil {
 		gid, err := c.localGID(ctx)
 		if err != nil {
-			return MCMemberRecord{}, fmt.Errorf("join a group: %w", err)
+			return q, fmt.Errorf("join a group: %w", err)
 		}
 		q.PortGID = &gid
 	}
@@ -76,11 +91,16 @@ func (c *Client) JoinGroup(ctx context.Context, q MCMemberQuery) (MCMemberRecord
 		setDefault(&q.FlowLabel, 0)
 		setDefault(&q.TClass, 0)
 	}
-	return Set(ctx, c, q)
+	return q, nil
 }
 
 // LeaveGroup ends a membership that [Client.JoinGroup] returned, in each of the
 // ways that its JoinState holds.
+//
+// The SA keeps one JoinState for the whole port, and does not count joins. If
+// the kernel or another process joined in the same way, that membership ends
+// too. IPoIB is a [JoinFullMember] of its groups, so leaving one of them in that
+// way cuts it off: join those as [JoinNonMember] or [JoinSendOnlyNonMember].
 func (c *Client) LeaveGroup(ctx context.Context, m MCMemberRecord) error {
 	_, err := Delete(ctx, c, MCMemberQuery{MGID: &m.MGID, PortGID: &m.PortGID, JoinState: &m.JoinState})
 	return err

@@ -1,65 +1,113 @@
-//go:build peers
-
 package sa_test
 
 import (
+	"context"
+	"slices"
 	"testing"
-	"time"
 
-	"github.com/ibwire/ibwire/internal/lab"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
-	"github.com/ibwire/ibwire/transport/ibsim"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/umad"
 )
 
-// These are the places where the Client relies on how OpenSM behaves.
-func TestAssumptionsAboutOpenSM(t *testing.T) {
-	f := lab.Start(t, lab.FatTree(t, 4, 2))
-	f.StartSM("host0")
-	port, err := ibsim.Open(t.Context(), &ibsim.Config{Socket: f.Socket, Node: "host3"})
-	check(t, err)
-	defer port.Close()
-	ctx, here, there := t.Context(), mustGID("fe80::2:c903:0:41"), mustGID("fe80::2:c903:0:81")
-	c := must(sa.NewClient(ctx, port, &sa.Config{CheckInterval: 20 * time.Millisecond}))
-	defer c.Close()
-	trusted := must(sa.NewClient(ctx, port, &sa.Config{SMKey: 1}))
-	defer trusted.Close()
+// misreading serves records as OpenSM does: habit changes the query, and says
+// whether anything can match. Package internal/interop shows each habit on OpenSM itself.
+func misreading[R any, P mad.Ptr[R]](records []R, habit func(*sa.Masked[R]) bool) sa.Handler {
+	return sa.HandleGet[R, P](func(ctx context.Context, req *sa.Request[R], yield func(*R) bool) error {
+		if !habit(&req.Query) {
+			return nil
+		}
+		return sa.SliceSource(records)(ctx, req, yield)
+	})
+}
 
-	path, err := c.ResolvePath(ctx, sa.PathQuery{DGID: there, MTU: sa.Best[mad.MTU](), Rate: sa.Best[mad.Rate](), PacketLifeTime: sa.Best[sa.LifeTime]()})
-	check(t, err)
+func ignoring[R any, P mad.Ptr[R]](bits sa.Query[R], records ...R) sa.Handler {
+	return misreading[R, P](records, func(q *sa.Masked[R]) bool {
+		q.Mask &^= bits.Template().Mask
+		return true
+	})
+}
 
-	paths, err := c.GetMulti(ctx, sa.MultiPathQuery{SGIDs: []mad.GID{*here}, DGIDs: []mad.GID{*there}, NumbPath: new(uint8(1))})
-	if err != nil || len(paths) != 1 || paths[0].DLID != path.DLID {
-		t.Errorf("GetMulti gave %v, %v", paths, err)
+// wantOnly checks that GetTable and Get both give just the one record.
+func wantOnly[R comparable, P mad.Ptr[R]](t *testing.T, c *sa.Client, q sa.Query[R], want R) {
+	t.Helper()
+	if got, err := sa.GetTable[R, P](t.Context(), c, q); err != nil || !slices.Equal(got, []R{want}) {
+		t.Errorf("GetTable gave %v, %v, want %v", got, err, want)
 	}
-
-	group := []mad.GID{*mustGID("ff12:401b:ffff::ffff:ffff")}
-	wantError(t, errorOf(c.GetMulti(ctx, sa.MultiPathQuery{SGIDs: group, DGIDs: []mad.GID{*there}})), sa.ErrInvalidGID)
-	wantError(t, errorOf(c.GetMulti(ctx, sa.MultiPathQuery{SGIDs: []mad.GID{*here}, DGIDs: group})), sa.ErrInvalidGID)
-
-	blocks, err := sa.GetTable(ctx, trusted, sa.PKeyTableQuery{LID: &path.DLID})
-	if err != nil || len(blocks) != 2 || blocks[1].BlockNum != 1 {
-		t.Errorf("P_Key blocks are %v, %v", blocks, err)
+	if got, err := sa.Get[R, P](t.Context(), c, q); err != nil || got != want {
+		t.Errorf("Get gave %v, %v, want %v", got, err, want)
 	}
+}
 
-	if ports, err := sa.GetTable(ctx, c, sa.PortInfoQuery{EndportLID: &path.DLID, MaxCreditHint: new(uint16(9))}); err != nil || len(ports) != 0 {
-		t.Errorf("a MaxCreditHint that no port has matches %d, %v", len(ports), err)
-	}
+func TestQueriesThatOpenSMMisreads(t *testing.T) {
+	inBubble(t, "GUIDs", func(t *testing.T, n *subnet) {
+		records := []sa.GUIDInfoRecord{{LID: clientLID}, {LID: clientLID, BlockNum: 1}, {LID: 13}}
+		records[0].GUIDInfo.GUIDs[0], records[2].GUIDInfo.GUIDs = mad.GUID(clientLID), [8]mad.GUID{13, 5: 99}
+		n.serve(smLID, misreading(records, func(q *sa.Masked[sa.GUIDInfoRecord]) bool {
+			const guids = 0xff << 4
+			asked := q.Mask&guids != 0
+			q.Mask &^= guids
+			return !asked || q.Record.GUIDInfo == records[0].GUIDInfo
+		}))
+		c := n.client(nil)
+		wantOnly(t, c, sa.GUIDInfoQuery{LID: lid(13), GUIDs: [8]*mad.GUID{new(mad.GUID(13))}}, records[2])
+		wantOnly(t, c, sa.GUIDInfoQuery{GUIDs: [8]*mad.GUID{5: new(mad.GUID(99))}}, records[2])
+		wantOnly(t, c, sa.GUIDInfoQuery{GUIDs: [8]*mad.GUID{new(mad.GUID(clientLID))}}, records[0])
 
-	service, err := c.RegisterService(ctx, sa.ServiceRecord{ServiceID: 5, ServiceKey: sa.ServiceKey{1}, ServiceName: mad.NewText("keyed")})
-	check(t, err)
-	check(t, c.UnregisterService(ctx, service))
-
-	// The checks find the subscription, and notice once it is gone.
-	sub := subscribe(t, c, 65)
-	wantEvents(t, sub, 200*time.Millisecond, "")
-	held, err := sa.Get(ctx, trusted, sa.InformInfoQuery{SubscriberGID: here})
-	check(t, err)
-	held.InformInfo.Subscribe = 0
-	check(t, errorOf(sa.Set(ctx, trusted, sa.Masked[mad.InformInfo]{Record: held.InformInfo})))
-	wantEvents(t, sub, time.Second, "gap")
-	check(t, sub.Close())
-	if left, err := sa.GetTable[sa.InformInfoRecord](ctx, trusted, nil); err != nil || len(left) != 0 {
-		t.Errorf("after Close the SA holds %v, %v", left, err)
-	}
+		s := must(sa.ParseRecordType("GIR")) // as the command asks
+		if got := must(c.GetAttributes(t.Context(), s, must(sa.ParseQuery(s, "LID=13", "GUIDs[0]=0xd")))); len(got) != 1 {
+			t.Errorf("got %v", got)
+		}
+	})
+	inBubble(t, "PortInfo", func(t *testing.T, n *subnet) {
+		const sdr, qdr, edr = 1, 4, 2
+		records := []sa.PortInfoRecord{
+			{EndportLID: 3, PortInfo: smp.PortInfo{LID: 3, LinkSpeedActive: sdr}},
+			{EndportLID: 4, PortInfo: smp.PortInfo{LID: 4, LinkSpeedActive: sdr | qdr, LinkSpeedExtActive: edr}},
+		}
+		n.serve(smLID, misreading(records, func(m *sa.Masked[sa.PortInfoRecord]) bool {
+			var q sa.PortInfoQuery
+			q.SetTemplate(*m)
+			m.Mask = sa.PortInfoQuery{LID: q.LID}.Template().Mask
+			// It holds SDR for both ports, and adds QDR to the answer.
+			return (q.LID == nil || *q.LID == m.Record.EndportLID) && (q.LinkSpeedActive == nil || *q.LinkSpeedActive == sdr)
+		}))
+		c := n.client(nil)
+		wantOnly(t, c, sa.PortInfoQuery{LID: lid(4)}, records[1])
+		wantOnly(t, c, sa.PortInfoQuery{LinkSpeedExtActive: new(smp.LinkSpeedExt(edr))}, records[1])
+		wantOnly(t, c, sa.PortInfoQuery{LinkSpeedActive: new(smp.LinkSpeed(sdr))}, records[0])
+		wantOnly(t, c, sa.PortInfoQuery{LinkSpeedActive: new(smp.LinkSpeed(sdr | qdr))}, records[1])
+	})
+	inBubble(t, "links of a switch under an LMC", func(t *testing.T, n *subnet) {
+		links := []sa.LinkRecord{{FromLID: 4, ToLID: 5}, {FromLID: 5, ToLID: 4}}
+		n.port(clientLID).change(func(p *umad.LocalPort) { p.LMC = 2 })
+		n.serve(smLID, sa.HandleGet(sa.SliceSource([]sa.NodeRecord{{LID: 4}, {LID: 5}})), misreading(links, func(m *sa.Masked[sa.LinkRecord]) bool {
+			var q sa.LinkQuery
+			q.SetTemplate(*m)
+			return (q.FromLID == nil || *q.FromLID%4 == 0) && (q.ToLID == nil || *q.ToLID%4 == 0)
+		}))
+		c := n.client(nil)
+		wantOnly(t, c, sa.LinkQuery{FromLID: lid(5)}, links[1])
+		wantOnly(t, c, sa.LinkQuery{FromLID: lid(4), ToLID: lid(5)}, links[0])
+		wantError(t, errorOf(sa.Get(t.Context(), c, sa.LinkQuery{FromLID: lid(6)})), sa.ErrNoRecords)
+	})
+	inBubble(t, "ignored fields", func(t *testing.T, n *subnet) {
+		group := mustGID("ff12:1234::1")
+		arbitration := sa.VLArbitrationTableQuery{OutputPortNum: portNum(2)}
+		lease := sa.ServiceQuery{ServiceLease: new(uint32(9))}
+		member := sa.MCMemberQuery{PacketLifeTime: sa.GreaterThan(sa.LifeTime(10))}
+		path := sa.PathQuery{MTU: sa.GreaterThan(mad.MTU2048)}
+		n.serve(smLID,
+			ignoring(arbitration, sa.VLArbitrationTableRecord{OutputPortNum: 1}, sa.VLArbitrationTableRecord{OutputPortNum: 2}),
+			ignoring(lease, sa.ServiceRecord{ServiceLease: 8}, sa.ServiceRecord{ServiceLease: 9}),
+			ignoring(member, sa.MCMemberRecord{PacketLifeTime: 10}, sa.MCMemberRecord{PacketLifeTime: 11}),
+			ignoring(path, sa.PathRecord{DGID: *group, MTU: mad.MTU2048}))
+		c := n.client(nil)
+		wantOnly(t, c, arbitration, sa.VLArbitrationTableRecord{OutputPortNum: 2})
+		wantOnly(t, c, lease, sa.ServiceRecord{ServiceLease: 9})
+		wantOnly(t, c, member, sa.MCMemberRecord{PacketLifeTime: 11})
+		path.DGID = group
+		wantError(t, errorOf(sa.Get(t.Context(), c, path)), sa.ErrNoRecords)
+	})
 }

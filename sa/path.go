@@ -79,7 +79,7 @@ func (c *Client) ResolvePath(ctx context.Context, q PathQuery) (PathRecord, erro
 // PathAddr returns the address of QP1 at the end of p, which must start at the
 // local port. It has a GRH if the path leaves the subnet or is multicast.
 func (c *Client) PathAddr(ctx context.Context, p PathRecord) (umad.Addr, error) {
-	port, err := c.sm.localPort(ctx, smMaxAge)
+	port, err := c.sm.localPort(ctx, portMaxAge)
 	if err == nil && p.SLID>>port.LMC != port.LID>>port.LMC { // the LID may just have changed
 		port, err = c.sm.localPort(ctx, 0)
 	}

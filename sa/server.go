@@ -35,7 +35,7 @@ type ServerConfig struct {
 type Server struct {
 	agent       *umad.Agent
 	routes      map[route]serveFunc
-	key         mad.Key
+	key         *mad.Key // behind a pointer, so that printing a Server does not show it
 	maxDataSize int
 }
 
@@ -59,7 +59,7 @@ func NewServer(ctx context.Context, t umad.Transport, cfg *ServerConfig) (*Serve
 	if cfg.Agent.Handler != nil {
 		return nil, errors.New("sa: ServerConfig.Agent.Handler must be nil; use Handlers and Wrap")
 	}
-	s := &Server{routes: map[route]serveFunc{}, key: cfg.SMKey, maxDataSize: cfg.Agent.RMPP.WithDefaults().MaxMessage - mad.ClassSA.DataOffset()}
+	s := &Server{routes: map[route]serveFunc{}, key: new(cfg.SMKey), maxDataSize: cfg.Agent.RMPP.WithDefaults().MaxMessage - mad.ClassSA.DataOffset()}
 	for i, h := range cfg.Handlers {
 		if err := s.add(h); err != nil {
 			return nil, fmt.Errorf("sa: ServerConfig.Handlers[%d]: %w", i, err)
@@ -153,7 +153,7 @@ func (s *Server) serve(ctx context.Context, req, resp *umad.Message) error {
 	}
 	c := call{req: req, resp: resp, mask: Mask(header.ComponentMask), maxDataSize: s.maxDataSize}
 	if header.SMKey != 0 {
-		if c.trusted = sameKey(header.SMKey, s.key); !c.trusted {
+		if c.trusted = sameKey(header.SMKey, *s.key); !c.trusted {
 			return umad.ErrNoReply
 		}
 	}

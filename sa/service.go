@@ -27,7 +27,7 @@ type ServiceRecord struct {
 	Unknown       mad.Unknown
 }
 
-// ServiceAssociationRecord reserves a service name for the holders of a key.
+// ServiceAssociationRecord ties a service name to a key. OpenSM keeps none.
 //
 //mad:attribute class=ClassSA id=0x3b size=80
 type ServiceAssociationRecord struct {
@@ -39,8 +39,9 @@ type ServiceAssociationRecord struct {
 // LeaseForever is the ServiceLease of a service that never expires.
 const LeaseForever = 0xffffffff
 
-// ServiceKey guards a service against changes by others. Like a [mad.Key], it
-// never prints.
+// ServiceKey is a secret stored with a service, which the SA shows only to a
+// trusted asker. It does not guard the service: OpenSM lets any port of the
+// partition replace or delete one without it. Like a [mad.Key], it never prints.
 type ServiceKey [16]byte
 
 // String returns only whether the key is set.
@@ -65,8 +66,22 @@ const (
 // RegisterService adds a service, or replaces it and so renews its lease, and
 // returns the record to unregister it with. A zero ServiceGID means the local
 // port's, a zero ServicePKey the default partition and a zero ServiceLease
-// [LeaseForever].
+// [LeaseForever]. The service outlasts the Client, but a new SM may forget it:
+// see [Client.KeepService].
 func (c *Client) RegisterService(ctx context.Context, s ServiceRecord) (ServiceRecord, error) {
+	s, err := c.completeService(ctx, s)
+	if err != nil {
+		return ServiceRecord{}, err
+	}
+	stored, err := Set(ctx, c, Masked[ServiceRecord]{Record: s, Mask: maskServiceAll})
+	if err == nil {
+		stored.ServiceKey = s.ServiceKey // the SA blanks it for an untrusted asker
+	}
+	return stored, err
+}
+
+// completeService fills in the defaults of RegisterService.
+func (c *Client) completeService(ctx context.Context, s ServiceRecord) (ServiceRecord, error) {
 	if s.ServiceGID.IsZero() {
 		var err error
 		if s.ServiceGID, err = c.localGID(ctx); err != nil {
@@ -75,11 +90,7 @@ func (c *Client) RegisterService(ctx context.Context, s ServiceRecord) (ServiceR
 	}
 	s.ServicePKey = cmp.Or(s.ServicePKey, mad.DefaultPKey)
 	s.ServiceLease = cmp.Or(s.ServiceLease, LeaseForever)
-	stored, err := Set(ctx, c, Masked[ServiceRecord]{Record: s, Mask: maskServiceAll})
-	if err == nil {
-		stored.ServiceKey = s.ServiceKey // the SA blanks it for an untrusted asker
-	}
-	return stored, err
+	return s, nil
 }
 
 // UnregisterService removes a service that [Client.RegisterService] returned.

@@ -59,7 +59,7 @@ func (n *subnet) port(lid mad.LID) *port {
 	defer n.mu.Unlock()
 	if n.ports[lid] == nil {
 		n.ports[lid] = &port{subnet: n, askers: map[uint32]*conn{}, info: umad.LocalPort{
-			Device: "test0", Port: 1, State: mad.PortActive, LID: lid, SM: umad.Addr{LID: smLID}, GIDs: []mad.GID{gidOf(lid)},
+			Device: "test0", Port: 1, State: mad.PortActive, GUID: mad.GUID(lid), LID: lid, SM: umad.Addr{LID: smLID}, GIDs: []mad.GID{gidOf(lid)},
 		}}
 	}
 	return n.ports[lid]
@@ -67,7 +67,12 @@ func (n *subnet) port(lid mad.LID) *port {
 
 func (n *subnet) client(cfg *sa.Config) *sa.Client {
 	n.tb.Helper()
-	c, err := sa.NewClient(n.tb.Context(), n.port(clientLID), cfg)
+	return n.clientAt(clientLID, cfg)
+}
+
+func (n *subnet) clientAt(lid mad.LID, cfg *sa.Config) *sa.Client {
+	n.tb.Helper()
+	c, err := sa.NewClient(n.tb.Context(), n.port(lid), cfg)
 	check(n.tb, err)
 	n.tb.Cleanup(func() { _ = c.Close() })
 	return c

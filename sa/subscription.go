@@ -2,21 +2,21 @@ package sa
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
 
 // Interest says which notices a [Subscription] gets.
 type Interest struct {
-	// Traps are the generic traps wanted, and empty means all. The security
-	// traps, 256 to 259, need a trusted [Config.SMKey].
+	// Traps are the generic traps wanted, and empty means all. Naming one of the
+	// security traps, 256 to 259, needs a trusted [Config.SMKey]. That protects
+	// nothing: OpenSM sends them to anyone who subscribes to all.
 	Traps []mad.Trap
 	// Vendor adds the notices that vendors define.
 	Vendor bool
@@ -38,33 +38,37 @@ type Event struct {
 
 // Subscription is a stream of the SA's notices.
 type Subscription struct {
-	owner   *subscriber
+	keeper  *keeper
+	claim   *claim
 	topics  []topic
 	backlog int
 
+	// mu guards the rest. The Reports' worker and the keeper write, and callers read.
 	mu      sync.Mutex
-	queue   []Event
-	notices int // in queue, which also holds gaps
-	seen    recentReports
+	queue   []*Event // pointers here and in seen, so that printing a Subscription shows no M_Key
+	notices int      // in queue, which also holds gaps
+	seen    *recentReports
 	err     error         // why it ended
 	changed chan struct{} // closed and replaced when queue or err changes
 }
 
 // Subscribe asks the SA for notices until the Subscription is closed; ctx only
-// bounds the asking. The Client subscribes again when the SM changes or asks
-// clients to reregister. To follow a table, subscribe first and read it second,
-// and read it again at each [Event.Gap]. [smp.Details] decodes a notice.
+// bounds the asking. The Client subscribes again whenever the SA may have
+// forgotten. To follow a table, subscribe first and read it second, and read it
+// again at each [Event.Gap]. Package smp's Details decodes a notice.
 //
 // Only one agent on a port can receive Reports. A Client can hold many
 // Subscriptions, but meanwhile another Client or process on the port gets
 // [umad.ErrInUse].
 func (c *Client) Subscribe(ctx context.Context, in Interest) (*Subscription, error) {
-	s := &Subscription{owner: c.subs, topics: in.topics(), backlog: in.Backlog, changed: make(chan struct{})}
+	s := &Subscription{keeper: c.keeper, topics: in.topics(), backlog: in.Backlog, seen: new(recentReports), changed: make(chan struct{})}
 	if s.backlog <= 0 {
 		s.backlog = 1024
 	}
-	if err := c.subs.add(ctx, s); err != nil {
-		return nil, err
+	s.claim = newClaim(s.end)
+	s.claim.sub = s
+	if err := c.keeper.acquire(ctx, s.claim); err != nil {
+		return nil, fmt.Errorf("subscribe: %w", err)
 	}
 	return s, nil
 }
@@ -84,13 +88,18 @@ func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {
 
 // Close unsubscribes, waiting at most 2 s for the SA. The Subscription ends
 // even if that fails.
-func (s *Subscription) Close() error { return s.owner.remove(s) }
+func (s *Subscription) Close() error {
+	if err := s.keeper.release(context.Background(), s.claim); err != nil {
+		return fmt.Errorf("unsubscribe: %w", err)
+	}
+	return nil
+}
 
 func (s *Subscription) next(ctx context.Context) (Event, error) {
 	for ctx.Err() == nil {
 		s.mu.Lock()
 		if len(s.queue) > 0 {
-			ev := s.queue[0]
+			ev := *s.queue[0]
 			if s.queue = s.queue[1:]; !ev.Gap {
 				s.notices--
 			}
@@ -133,7 +142,7 @@ func (s *Subscription) offer(id reportID, ev Event) bool {
 // renewed forgets the recent Reports, whose TIDs a new SM may use again.
 func (s *Subscription) renewed() {
 	s.mu.Lock()
-	s.seen = recentReports{}
+	s.seen = new(recentReports)
 	s.mu.Unlock()
 	s.flagGap()
 }
@@ -159,7 +168,7 @@ func (s *Subscription) push(ev Event) {
 	if last := len(s.queue) - 1; ev.Gap && last >= 0 && s.queue[last].Gap {
 		return
 	}
-	s.queue = append(s.queue, ev)
+	s.queue = append(s.queue, &ev)
 	s.wake()
 }
 
@@ -203,39 +212,4 @@ func (r *recentReports) add(id reportID) {
 	}
 	r.at[id] = time.Now()
 	r.order = append(r.order, id)
-}
-
-// A topic is what one InformInfo asks for.
-type topic struct {
-	vendor bool
-	trap   mad.Trap
-}
-
-func (in Interest) topics() []topic {
-	var topics []topic
-	for _, trap := range in.Traps {
-		topics = append(topics, topic{trap: trap})
-	}
-	if topics == nil {
-		topics = append(topics, topic{trap: mad.AnyTrap})
-	}
-	if in.Vendor {
-		topics = append(topics, topic{vendor: true, trap: mad.AnyTrap})
-	}
-	return topics
-}
-
-func (t topic) covers(n *mad.Notice) bool {
-	return t.vendor != n.IsGeneric && (t.trap == mad.AnyTrap || t.trap == n.TrapNumber)
-}
-
-func (t topic) needsTrust() bool { return t.trap >= smp.TrapBadMKey && t.trap <= smp.TrapSwitchBadPKey }
-
-// informInfo asks for t from any issuer. OpenSM unsubscribes only if every
-// field, the QPN too, is as it stored it.
-func (t topic) informInfo(subscribe bool) mad.InformInfo {
-	return mad.InformInfo{
-		LIDRangeBegin: mad.PermissiveLID, IsGeneric: wire.Bit(!t.vendor), Subscribe: wire.Bit(subscribe), Type: mad.AnyNoticeType,
-		TrapNumber: t.trap, QPN: 1, RespTimeValue: 18, ProducerType: mad.AnyProducer,
-	}
 }

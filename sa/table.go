@@ -65,14 +65,11 @@ func (t table) all() iter.Seq2[int, []byte] {
 	}
 }
 
-// keep drops the records that f does not match, in place.
-func (t *table) keep(f wireFilter) {
-	if f == nil {
-		return
-	}
+// keep drops the records that do not match, in place.
+func (t *table) keep(matches func(record []byte) bool) {
 	kept := t.data[:0]
 	for _, record := range t.all() {
-		if f.matches(record) {
+		if matches(record) {
 			kept = append(kept, record...)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/lab/saquery"
 	"github.com/ibwire/ibwire/internal/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
@@ -107,9 +108,9 @@ func TestRecordingsDecodeToWhatTheToolsPrinted(t *testing.T) {
 			}
 			var got []string
 			for _, r := range records {
-				got = append(got, saqueryValues(e.Command, r)...)
+				got = append(got, saquery.Values(e.Command, r)...)
 			}
-			want := printedValues(e.ToolOutput)
+			want := saquery.Printed(e.ToolOutput)
 			if len(got) != len(want) {
 				t.Fatalf("got %d values, want %d:\n%q\n%q", len(got), len(want), got, want)
 			}
@@ -386,4 +387,8 @@ func FuzzDecodeTable(f *testing.F) {
 			}
 		}
 	})
+}
+
+func attributeID(message []byte) mad.AttributeID {
+	return mad.AttributeID(binary.BigEndian.Uint16(message[16:]))
 }

@@ -37,13 +37,17 @@ func serveCLI(t *testing.T, cli, topology string, flags ...string) *lab.Fabric {
 
 // serveFatTree offers a small fat tree that the test can change.
 func serveFatTree(t *testing.T, cfg *sim.Config) (*lab.Fabric, *sim.Fabric) {
-	f, simulated := lab.New(t), must(sim.New(must(fabric.FatTree(4, nil)), cfg))
+	return serve(t, must(fabric.FatTree(4, nil)), cfg, nil)
+}
+
+func serve(t *testing.T, topology *fabric.Topology, cfg *sim.Config, ports *sim.PortConfig) (*lab.Fabric, *sim.Fabric) {
+	f, simulated := lab.New(t), must(sim.New(topology, cfg))
 	server := must(ibsim.NewServer(func(_ context.Context, node string) (umad.Transport, error) {
 		port, err := simulated.Port(node, 0)
 		if err != nil {
 			return nil, err
 		}
-		return simulated.Open(port.GUID(), nil)
+		return simulated.Open(port.GUID(), ports)
 	}, &ibsim.ServerConfig{Socket: f.Socket}))
 	t.Cleanup(func() {
 		server.Close()

@@ -1,0 +1,101 @@
+package sa
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/umad"
+)
+
+// A reportReceiver takes the SA's Reports to the Subscriptions. Its methods do
+// nothing on nil.
+type reportReceiver struct {
+	agent  *umad.Agent
+	failed bool // the keeper has dealt with the agent's end
+
+	// The keeper stores these and the agent's one worker loads them.
+	subs  atomic.Pointer[[]*Subscription]
+	bound atomic.Bool // agent is set
+
+	overflow uint64 // the agent's count as the worker last saw it
+}
+
+func receiveReports(ctx context.Context, c *Client) (*reportReceiver, error) {
+	r := new(reportReceiver)
+	r.deliverTo(nil)
+	cfg := c.config.Agent
+	cfg.Handler, cfg.Workers, cfg.Backlog = r, 1, cmp.Or(cfg.Backlog, 4096) // one worker keeps the order
+	binding := umad.Binding{Class: mad.ClassSA, Version: classVersion, Methods: []mad.Method{mad.MethodReport}}
+	agent, err := umad.NewAgent(ctx, c.transport, binding, &cfg)
+	if errors.Is(err, umad.ErrInUse) {
+		return nil, fmt.Errorf("another client or process on this port receives the SA's Reports: %w", err)
+	} else if err != nil {
+		return nil, err
+	}
+	r.agent = agent
+	r.bound.Store(true)
+	return r, nil
+}
+
+func (r *reportReceiver) deliverTo(subs []*Subscription) {
+	if r != nil {
+		r.subs.Store(&subs)
+	}
+}
+
+// done is closed when the agent has failed, until the keeper has seen that.
+func (r *reportReceiver) done() <-chan struct{} {
+	if r == nil || r.failed {
+		return nil
+	}
+	return r.agent.Done()
+}
+
+func (r *reportReceiver) close() {
+	if r != nil {
+		_ = r.agent.Close() // it has sent nothing that could be lost
+	}
+}
+
+// ServeMAD acknowledges a Report once every Subscription that wants it has it.
+func (r *reportReceiver) ServeMAD(_ context.Context, req, resp *umad.Message) error {
+	subs := *r.subs.Load()
+	if r.overflowed() {
+		for _, sub := range subs {
+			sub.flagGap() // Reports that found the agent's backlog full may not come again
+		}
+	}
+	ev := Event{From: req.Addr}
+	schema := ev.Notice.Schema()
+	if req.Header.AttributeID != schema.ID {
+		return statusError(mad.StatusUnsupportedAttribute)
+	}
+	wire := req.Data[:min(len(req.Data), schema.Size)]
+	if err := ev.Notice.UnmarshalBinary(wire); err != nil {
+		return err
+	}
+	id := reportID{req.Addr.LID, req.Addr.GRH.RemoteGID, uint32(req.Header.TID), ev.Notice}
+	taken := true
+	for _, sub := range subs {
+		taken = sub.offer(id, ev) && taken
+	}
+	if !taken {
+		return umad.ErrNoReply
+	}
+	clear(resp.ClassHeader) // it may hold a key
+	resp.Data = append(resp.Data[:0], wire...)
+	return nil
+}
+
+// overflowed reports whether the agent has dropped a Report since the last call.
+func (r *reportReceiver) overflowed() bool {
+	before := r.overflow
+	if r.bound.Load() {
+		r.overflow = r.agent.Stats().Overflow
+	}
+	return r.overflow != before
+}
