@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -32,11 +31,19 @@ func (p Port) String() string {
 }
 
 // Num returns the port's number on its node.
-func (p Port) Num() mad.PortNum { return read(p, func(p *wire.Port) mad.PortNum { return p.Num }) }
+func (p Port) Num() mad.PortNum {
+	if p.p == nil {
+		return 0
+	}
+	return p.p.Num
+}
 
 // GUID returns the port's GUID, which [Fabric.Open] takes. A switch's ports share that of port 0.
 func (p Port) GUID() mad.GUID {
-	return read(p, func(p *wire.Port) mad.GUID { return p.EndPort().GUID })
+	if p.p == nil {
+		return 0
+	}
+	return p.p.EndPort().GUID
 }
 
 // LID returns the port's first LID, or 0 if it has none. A switch's ports share that of port 0.
@@ -141,20 +148,6 @@ func (p Port) Connect(to Port) error {
 func (p Port) SetSilent(silent bool) error {
 	return p.change(func(p *wire.Port) error {
 		p.Node.Silent = silent
-		return nil
-	})
-}
-
-// SetCounter gives one of the port's counters a value, in the unit of the wire: data counts words of
-// 4 bytes. An attribute in which the counter is too narrow for it shows it saturated, so
-// math.MaxUint64 saturates it in all. Raising LocalLinkIntegrityErrors or
-// ExcessiveBufferOverrunErrors sends trap 129 or 130.
-func (p Port) SetCounter(c pma.Counter, value uint64) error {
-	if c > pma.PortMulticastRcvPkts {
-		return fmt.Errorf("sim: no such counter: %v", c)
-	}
-	return p.change(func(at *wire.Port) error {
-		p.f.agents.SetCounter(at, c, value)
 		return nil
 	})
 }

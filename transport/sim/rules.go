@@ -65,8 +65,13 @@ func (f *Fabric) AddRule(r Rule) (remove func(), err error) {
 		Skip: r.Skip, Count: r.Count, Probability: r.Probability,
 		Drop: r.Drop, Duplicate: r.Duplicate, Delay: r.Delay, Corrupt: r.Corrupt,
 	}
+	return f.addUntilRemoved(func() { f.wire.AddRule(added) }, func() { f.wire.RemoveRule(added) })
+}
+
+// addUntilRemoved calls add with the fabric locked, and returns a function that calls undo in the same way.
+func (f *Fabric) addUntilRemoved(add, undo func()) (remove func(), err error) {
 	err = f.wire.Change(func() error {
-		f.wire.AddRule(added)
+		add()
 		return nil
 	})
 	if err != nil {
@@ -75,6 +80,6 @@ func (f *Fabric) AddRule(r Rule) (remove func(), err error) {
 	return func() {
 		f.wire.Lock()
 		defer f.wire.Unlock()
-		f.wire.RemoveRule(added)
+		undo()
 	}, nil
 }

@@ -5,7 +5,6 @@
 package device
 
 import (
-	"encoding/binary"
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
@@ -22,6 +21,9 @@ type Agents struct {
 	// Only the nodes and ports that have been written to have an entry.
 	nodes map[*wire.Node]*nodeState
 	ports map[*wire.Port]*portState
+
+	handlers []*Handler
+	stores   []*store
 
 	traps     map[trapKey]*pendingTrap
 	trapsSent uint32
@@ -40,9 +42,14 @@ type Manager interface {
 	TakeTrap(from *wire.Port, n *mad.Notice) bool
 	// SMInfo returns the SM's answer to a Get that carries key, and false if it is not on this port.
 	SMInfo(at *wire.Port, key mad.Key) (smp.SMInfo, bool)
+	// TakeAnswer is offered a frame that bears ManagerTID, and reports whether it took ownership.
+	TakeAnswer(fr *wire.Frame) bool
 	// RouteGroups brings the multicast tables up to date, as one is about to be read.
 	RouteGroups()
 }
+
+// ManagerTID is the upper half of the TIDs of the built-in SM's own requests. Conns count from 1.
+const ManagerTID = 1<<32 - 1
 
 type nodeState struct {
 	renamed *mad.Text // by a Set of NodeDescription
@@ -54,6 +61,7 @@ type portState struct {
 	mkeyExpires time.Duration // on the fabric's clock; 0 while no lease is running out
 	slToVL      map[mad.PortNum]smp.SLtoVLMappingTable
 	vlArb       map[uint8]smp.VLArbitrationTable
+	growths     []growth
 	extended    *smp.PortInfoExtended
 }
 
@@ -88,6 +96,7 @@ func (a *Agents) Arrive(fr *wire.Frame) {
 		return
 	}
 	switch software := at.Driver(); {
+	case fr.Data.TID()>>32 == ManagerTID && a.Manager != nil && a.Manager.TakeAnswer(fr):
 	case software != nil && software.Intercept(fr):
 	case a.Serve(fr):
 	case software != nil && software.Deliver(fr):
@@ -106,21 +115,20 @@ func (a *Agents) Serve(fr *wire.Frame) bool {
 		a.fabric.Frames.Put(fr)
 		return true
 	}
-	class := classOf(m.Class())
-	if class == nil || !m.IsGetOrSet() || m.Version() != class.version {
+	if !m.IsGetOrSet() || isSMP && m.View().ClassVersion() != agentVersion {
 		return false
 	}
 	r := &a.request
-	*r = request{
-		agents: a, in: fr.In, isSet: m.Method() == mad.MethodSet, modifier: m.Modifier(),
-		data: m[wire.OffsetAttribute:][:class.dataSize],
-	}
-	if isSMP && !a.checkMKey(at, m.MKey(), r) {
+	*r = request{agents: a, in: fr.In, isSet: m.Method() == mad.MethodSet, modifier: m.View().Modifier(), data: attributeIn(m)}
+	if isSMP && !a.checkMKey(at, m.View().MKey(), r) {
 		a.badMKey(at, fr)
 		a.fabric.Discard(fr, "M_Key violation")
 		return true
 	}
-	status := class.serve(m.Attribute(), r)
+	if len(a.handlers) > 0 && a.serveByHandler(fr) || len(a.stores) > 0 && a.serveStored(fr, *r) {
+		return true
+	}
+	status := classOf(m.Class()).serve(m.View(), r)
 	if status == mad.StatusUnsupportedAttribute {
 		return false
 	}
@@ -147,7 +155,7 @@ func UnclaimedStatus(m *wire.MAD) mad.Status {
 	switch {
 	case !hasResponse || m.IsResponse() || m.Method() == mad.MethodTrap:
 		return 0
-	case builtIn && m.Version() != agentVersion:
+	case builtIn && m.View().ClassVersion() != agentVersion:
 		return mad.StatusBadVersion
 	case m.IsGetOrSet():
 		return mad.StatusUnsupportedAttribute
@@ -195,8 +203,8 @@ func (a *Agents) Answer(fr *wire.Frame, status mad.Status) {
 		status |= mad.StatusDirection
 	}
 	method, _ := fr.Data.Class().ResponseMethod(fr.Data.Method())
-	fr.Data[wire.OffsetMethod] = byte(method)
-	binary.BigEndian.PutUint16(fr.Data[wire.OffsetStatus:], uint16(status))
+	fr.Data.View().SetMethod(method)
+	fr.Data.View().SetStatus(status)
 	if fr.Reply != nil {
 		fr.Reply()
 		return

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
@@ -10,7 +11,6 @@ import (
 // A class is one of a node's own agents.
 type class struct {
 	version    uint8
-	dataSize   int
 	attributes []attribute
 }
 
@@ -20,7 +20,11 @@ type attribute struct {
 	// serve replaces the request's data with the answer. With StatusUnsupportedAttribute it leaves the
 	// request, unchanged, to the port's software.
 	serve func(*request) mad.Status
-	only  restriction
+	// load makes the data of a request the node's state, for SetAttribute. Without it the data is stored,
+	// and hides what serve would answer.
+	load   func(*request) mad.Status
+	only   restriction
+	ofPort bool // without load: the modifier is a port's number
 }
 
 type restriction uint8
@@ -32,32 +36,34 @@ const (
 
 func idOf(attr mad.Attribute) mad.AttributeID { return attr.Schema().ID }
 
-var sma = class{version: agentVersion, dataSize: smpDataSize, attributes: []attribute{
-	{id: idOf(new(smp.NodeInfo)), serve: serveNodeInfo, only: forGet},
-	{id: idOf(new(smp.PortInfo)), serve: servePortInfo},
-	{id: idOf(new(smp.NodeDescription)), serve: serveDescription},
-	{id: idOf(new(smp.SwitchInfo)), serve: serveSwitchInfo, only: onSwitches},
-	{id: idOf(new(smp.LinearForwardingTable)), serve: serveLinearTable, only: onSwitches},
-	{id: idOf(new(smp.MulticastForwardingTable)), serve: serveMulticastTable, only: onSwitches},
-	{id: idOf(new(smp.GUIDInfo)), serve: serveGUIDInfo},
-	{id: idOf(new(smp.PKeyTable)), serve: servePKeyTable},
-	{id: idOf(new(smp.SLtoVLMappingTable)), serve: serveSLtoVL},
-	{id: idOf(new(smp.VLArbitrationTable)), serve: serveVLArbitration},
-	{id: idOf(new(smp.LedInfo)), serve: serveLedInfo},
-	{id: idOf(new(smp.PortInfoExtended)), serve: servePortInfoExtended},
-	{id: idOf(new(smp.MlnxExtPortInfo)), serve: serveMlnxExtPortInfo},
+var sma = class{version: agentVersion, attributes: []attribute{
+	{id: idOf(new(smp.NodeInfo)), serve: serveNodeInfo, load: loadNodeInfo, only: forGet},
+	{id: idOf(new(smp.PortInfo)), serve: servePortInfo, load: loadPortInfo},
+	{id: idOf(new(smp.NodeDescription)), serve: serveDescription, load: serveDescription},
+	{id: idOf(new(smp.SwitchInfo)), serve: serveSwitchInfo, load: loadSwitchInfo, only: onSwitches},
+	{id: idOf(new(smp.LinearForwardingTable)), serve: serveLinearTable, load: loadLinearTable, only: onSwitches},
+	{id: idOf(new(smp.MulticastForwardingTable)), serve: serveMulticastTable, load: serveMulticastTable, only: onSwitches},
+	{id: idOf(new(smp.GUIDInfo)), serve: serveGUIDInfo, load: serveGUIDInfo},
+	{id: idOf(new(smp.PKeyTable)), serve: servePKeyTable, load: servePKeyTable},
+	{id: idOf(new(smp.SLtoVLMappingTable)), serve: serveSLtoVL, load: serveSLtoVL},
+	{id: idOf(new(smp.VLArbitrationTable)), serve: serveVLArbitration, load: serveVLArbitration},
+	{id: idOf(new(smp.LedInfo)), serve: serveLedInfo, load: serveLedInfo},
+	{id: idOf(new(smp.PortInfoExtended)), serve: servePortInfoExtended, ofPort: true},
+	{id: idOf(new(smp.MlnxExtPortInfo)), serve: serveMlnxExtPortInfo, ofPort: true},
 	{id: idOf(new(smp.SMInfo)), serve: serveSMInfo},
 }}
 
-var perf = class{version: agentVersion, dataSize: mad.Size - wire.OffsetAttribute, attributes: []attribute{
-	{id: idOf(new(pma.PortCounters)), serve: selecting(serveCounters)},
-	{id: idOf(new(pma.PortCountersExtended)), serve: selecting(serveExtendedCounters)},
-	{id: idOf(new(pma.PortRcvErrorDetails)), serve: selecting(serveRcvErrorDetails)},
-	{id: idOf(new(pma.PortXmitDiscardDetails)), serve: selecting(serveXmitDiscardDetails)},
+var perf = class{version: agentVersion, attributes: []attribute{
+	counters(new(pma.PortCounters), serveCounters, wire.BasicBank, nil),
+	counters(new(pma.PortCountersExtended), serveExtendedCounters, wire.ExtendedBank, nil),
+	counters(new(pma.PortRcvErrorDetails), serveRcvErrorDetails, wire.BasicBank, rcvSelect),
+	counters(new(pma.PortXmitDiscardDetails), serveXmitDiscardDetails, wire.BasicBank, xmitSelect),
 	{id: idOf(new(mad.ClassPortInfo)), serve: servePerfClassPortInfo, only: forGet},
 }}
 
-// classOf returns the agent that every node has for a class, or nil.
+var noAgent class
+
+// classOf returns the agent that every node has for a class. In most classes it serves nothing.
 func classOf(c mad.Class) *class {
 	switch c {
 	case mad.ClassSM, mad.ClassSMDirected:
@@ -65,17 +71,22 @@ func classOf(c mad.Class) *class {
 	case mad.ClassPerf:
 		return &perf
 	}
+	return &noAgent
+}
+
+func (c *class) find(id mad.AttributeID) *attribute {
+	for i := range c.attributes {
+		if c.attributes[i].id == id {
+			return &c.attributes[i]
+		}
+	}
 	return nil
 }
 
-func (c *class) serve(id mad.AttributeID, r *request) mad.Status {
-	for i := range c.attributes {
-		switch attr := &c.attributes[i]; {
-		case attr.id != id:
-		case attr.only == onSwitches && r.in.Node.Switch == nil, attr.only == forGet && r.isSet:
-		default:
-			return attr.serve(r)
-		}
+func (c *class) serve(m rawmad.MAD, r *request) mad.Status {
+	attr := c.find(m.AttributeID())
+	if attr == nil || m.ClassVersion() != c.version || attr.only == onSwitches && r.in.Node.Switch == nil || attr.only == forGet && r.isSet {
+		return mad.StatusUnsupportedAttribute
 	}
-	return mad.StatusUnsupportedAttribute
+	return attr.serve(r)
 }

@@ -57,6 +57,9 @@ func selecting(serve func(perfRequest) mad.Status) func(*request) mad.Status {
 		if !r.selectPorts() {
 			return mad.StatusInvalidValue
 		}
+		for i := 0; i < len(r.ports) && len(r.agents.ports) > 0; i++ {
+			r.agents.grow(&r.ports[i])
+		}
 		return serve(r)
 	}
 }

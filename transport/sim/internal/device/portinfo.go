@@ -20,7 +20,15 @@ const (
 	portModifierFlags = 3 << 30
 )
 
-func capabilities(p *wire.Port) smp.Capability {
+// capabilities returns the two masks of an end port.
+func capabilities(p *wire.Port) (smp.Capability, smp.Capability2) {
+	var isSM smp.Capability
+	if p.Managers() > 0 {
+		isSM = smp.CapSM
+	}
+	if given := p.Settings(); p.InfoGiven {
+		return given.CapabilityMask | isSM, given.CapabilityMask2
+	}
 	caps := smp.CapTrap | smp.CapSLMapping | smp.CapLedInfo | smp.CapSystemImageGUID | smp.CapCapabilityMask2 |
 		smp.CapDRNotice | smp.CapCapabilityMaskNotice | smp.CapOtherLocalChangesNotice
 	if p.Node.Switch == nil {
@@ -31,10 +39,7 @@ func capabilities(p *wire.Port) smp.Capability {
 	if p.Node.Speeds&extendedSpeeds != 0 {
 		caps |= smp.CapExtendedSpeeds
 	}
-	if p.Managers() > 0 {
-		caps |= smp.CapSM
-	}
-	return caps
+	return caps | isSM, capabilities2(p.Node)
 }
 
 func capabilities2(n *wire.Node) smp.Capability2 {
@@ -64,23 +69,43 @@ func PortInfo(p *wire.Port, arrival mad.PortNum) smp.PortInfo {
 	lead := p.Lead()
 	info := *lead.Settings()
 	info.PartitionEnforcementInbound, info.PartitionEnforcementOutbound = p.EnforcesInbound, p.EnforcesOutbound
-	info.LocalPortNum, info.PortState, info.PhysState = arrival, p.State, p.PhysState()
+	info.LocalPortNum, info.PortState = arrival, p.State
+	if p.LinkInfoGiven {
+		copyLink(&info, p.Settings())
+	} else {
+		describeLink(&info, p)
+	}
+	switch {
+	case lead.IsEndPort():
+		info.LID, info.LMC, info.MasterSMLID = lead.LID, lead.LMC, lead.SMLID
+		info.CapabilityMask, info.CapabilityMask2 = capabilities(lead)
+		if !lead.InfoGiven {
+			info.GUIDCap = uint8(p.GUIDCap())
+		}
+	case !p.InfoGiven:
+		info.GIDPrefix, info.SubnetTimeOut, info.RespTimeValue = 0, 0, 0
+	}
+	return info
+}
 
+func describeLink(info *smp.PortInfo, p *wire.Port) {
 	widths, speeds := p.Enabled()
+	info.PhysState = p.PhysState()
 	info.LinkWidthSupported, info.LinkWidthEnabled, info.LinkWidthActive = p.Widths, widths, p.Width
 	info.LinkSpeedSupported, info.LinkSpeedExtSupported, info.LinkSpeedExt2Supported = splitSpeeds(p.Speeds)
 	info.LinkSpeedEnabled, info.LinkSpeedExtEnabled, info.LinkSpeedExt2Enabled = splitSpeeds(speeds)
 	// At a higher speed the fields for the lower ones show their best.
 	info.LinkSpeedActive, info.LinkSpeedExtActive, info.LinkSpeedExt2Active =
 		splitSpeeds(p.Speed | min(p.Speed, mad.SpeedQDR) | min(p.Speed, mad.SpeedNDR))
+}
 
-	if lead.IsEndPort() {
-		info.LID, info.LMC, info.MasterSMLID, info.GUIDCap = lead.LID, lead.LMC, lead.SMLID, uint8(p.GUIDCap())
-		info.CapabilityMask, info.CapabilityMask2 = capabilities(lead), capabilities2(p.Node)
-	} else {
-		info.GIDPrefix, info.SubnetTimeOut, info.RespTimeValue = 0, 0, 0
-	}
-	return info
+// copyLink copies the fields that describeLink sets, which differ between the planes of a port.
+func copyLink(to, from *smp.PortInfo) {
+	to.PhysState = from.PhysState
+	to.LinkWidthSupported, to.LinkWidthEnabled, to.LinkWidthActive = from.LinkWidthSupported, from.LinkWidthEnabled, from.LinkWidthActive
+	to.LinkSpeedSupported, to.LinkSpeedEnabled, to.LinkSpeedActive = from.LinkSpeedSupported, from.LinkSpeedEnabled, from.LinkSpeedActive
+	to.LinkSpeedExtSupported, to.LinkSpeedExtEnabled, to.LinkSpeedExtActive = from.LinkSpeedExtSupported, from.LinkSpeedExtEnabled, from.LinkSpeedExtActive
+	to.LinkSpeedExt2Supported, to.LinkSpeedExt2Enabled, to.LinkSpeedExt2Active = from.LinkSpeedExt2Supported, from.LinkSpeedExt2Enabled, from.LinkSpeedExt2Active
 }
 
 func servePortInfo(r *request) mad.Status {
@@ -111,6 +136,9 @@ func setPortInfo(p *wire.Port, in *smp.PortInfo, r *request) bool {
 		return false
 	}
 	r.agents.fabric.Revise()
+	if w, s := p.Enabled(); w != widths || s != speeds || in.PhysState != smp.PhysNoChange {
+		p.LinkInfoGiven = false
+	}
 	p.OffWidths, p.OffSpeeds = p.Widths&^widths, p.Speeds&^speeds
 	s := lead.EditSettings()
 	s.LinkDownDefaultState = cmp.Or(in.LinkDownDefaultState, s.LinkDownDefaultState)
@@ -222,6 +250,11 @@ func setEndPortInfo(p *wire.Port, in *smp.PortInfo, r *request) {
 
 // ExtendedInfo offers no error correction, Fire code and Reed-Solomon at each speed that the port has.
 func (a *Agents) ExtendedInfo(p *wire.Port) smp.PortInfoExtended {
+	if len(a.stores) > 0 {
+		if given := new(smp.PortInfoExtended); a.stored(p, given) {
+			return *given
+		}
+	}
 	const hasFECMode, reedSolomon = 1, 2
 	modes := func(speed mad.Speed) uint16 {
 		if p.Speeds&speed == 0 {

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 )
@@ -51,4 +52,13 @@ func (r *request) switchPort(num uint32) *wire.Port {
 		return r.in
 	}
 	return r.port(num)
+}
+
+// attributeIn returns the part of m that holds the attribute.
+func attributeIn(m *wire.MAD) []byte {
+	data := m[rawmad.AttributeOffset(m.Class()):]
+	if m.Class().IsSM() {
+		return data[:smpDataSize]
+	}
+	return data
 }

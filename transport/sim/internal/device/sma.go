@@ -45,11 +45,16 @@ func (a *Agents) checkMKey(at *wire.Port, key mad.Key, r *request) bool {
 // NodeInfo returns what a request that arrives on p is told.
 func NodeInfo(p *wire.Port) smp.NodeInfo {
 	n := p.Node
-	return smp.NodeInfo{
-		BaseVersion: mad.BaseVersion, ClassVersion: agentVersion, NodeType: n.Kind, NumPorts: uint8(n.NumPorts()),
-		SystemImageGUID: n.SystemGUID, NodeGUID: n.GUID, PortGUID: p.EndPort().GUID, PartitionCap: uint16(p.EndPort().PKeyCap()),
-		DeviceID: n.Device, Revision: nodeRevision, LocalPortNum: p.Num, VendorID: n.Vendor,
+	info := smp.NodeInfo{
+		BaseVersion: mad.BaseVersion, ClassVersion: agentVersion, SystemImageGUID: n.SystemGUID,
+		PartitionCap: uint16(p.EndPort().PKeyCap()), DeviceID: n.Device, Revision: nodeRevision, VendorID: n.Vendor,
 	}
+	if n.Info != nil {
+		info = *n.Info
+	}
+	info.NodeType, info.NumPorts, info.LocalPortNum = n.Kind, uint8(n.NumPorts()), p.Num
+	info.NodeGUID, info.PortGUID = n.GUID, p.EndPort().GUID
+	return info
 }
 
 func serveNodeInfo(r *request) mad.Status {

@@ -52,10 +52,8 @@ func servePKeyTable(r *request) mad.Status {
 
 // GUIDBlock returns a block of an end port's GUID table.
 func GUIDBlock(p *wire.Port, number int) (block smp.GUIDInfo) {
-	var table [wire.AdapterGUIDCap]mad.GUID
-	table[0] = p.GUID
-	copy(table[1:], p.Aliases())
-	readBlock(block.GUIDs[:], table[:], number)
+	table := append(make([]mad.GUID, 0, GUIDBlockSize), p.GUID)
+	readBlock(block.GUIDs[:], append(table, p.Aliases()...), number)
 	return block
 }
 
@@ -93,13 +91,13 @@ func serveSLtoVL(r *request) mad.Status {
 	}
 	var table smp.SLtoVLMappingTable
 	if r.isSet && table.UnmarshalBinary(r.data) == nil {
-		store(&edit(r.agents.ports, out).slToVL, in.Num, smp.SLtoVLMappingTable{VLs: table.VLs})
+		put(&edit(r.agents.ports, out).slToVL, in.Num, smp.SLtoVLMappingTable{VLs: table.VLs})
 	}
 	table = r.agents.SLToVL(out, in.Num)
 	return encoded(table.AppendBinary(r.blank()))
 }
 
-func store[K comparable, V any](m *map[K]V, key K, value V) {
+func put[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
 		*m = map[K]V{}
 	}
@@ -130,7 +128,7 @@ func serveVLArbitration(r *request) mad.Status {
 	var table smp.VLArbitrationTable
 	if r.isSet && table.UnmarshalBinary(r.data) == nil {
 		clear(table.Entries[wire.VLArbCap:])
-		store(&edit(r.agents.ports, p).vlArb, uint8(block), smp.VLArbitrationTable{Entries: table.Entries})
+		put(&edit(r.agents.ports, p).vlArb, uint8(block), smp.VLArbitrationTable{Entries: table.Entries})
 	}
 	table = r.agents.VLArbitration(p, uint8(block))
 	return encoded(table.AppendBinary(r.blank()))
@@ -188,7 +186,7 @@ func (a *Agents) ForwardGroup(p *wire.Port, mlid mad.LID) {
 	sw, index := edit(a.nodes, p.Node), int(mlid-mad.MinMulticastLID)
 	key := MFTKey{int(p.Num) / portsPerPosition, index / mftBlockSize}
 	if sw.mft[key] == nil {
-		store(&sw.mft, key, new([mftBlockSize]uint16))
+		put(&sw.mft, key, new([mftBlockSize]uint16))
 	}
 	sw.mft[key][index%mftBlockSize] |= 1 << (p.Num % portsPerPosition)
 }
@@ -203,7 +201,7 @@ func serveMulticastTable(r *request) mad.Status {
 	}
 	var block smp.MulticastForwardingTable
 	if r.isSet && block.UnmarshalBinary(r.data) == nil {
-		store(&edit(r.agents.nodes, n).mft, key, new(block.PortMasks))
+		put(&edit(r.agents.nodes, n).mft, key, new(block.PortMasks))
 	}
 	block = r.agents.MulticastBlock(n, key)
 	return encoded(block.AppendBinary(r.blank()))

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 )
@@ -59,7 +58,7 @@ func (a *Agents) trap(from *wire.Port, trap mad.Trap, details mad.Attribute) {
 		TID: mad.TID(a.trapsSent), AttributeID: n.Schema().ID,
 	}
 	_, _ = h.AppendBinary(t.data[:0])
-	_, _ = n.AppendBinary(t.data[wire.OffsetAttribute:][:0])
+	_, _ = n.AppendBinary(attributeIn(&t.data)[:0])
 	t.tries = 0
 	t.Expire()
 }
@@ -88,15 +87,17 @@ func (a *Agents) repress(at *wire.Port, m *wire.MAD) bool {
 
 // CountManagers keeps the IsSM bit of an end port in step with the SMs that run on it.
 func (a *Agents) CountManagers(p *wire.Port, delta int) {
-	was := capabilities(p)
-	if p.AddManagers(delta); capabilities(p) != was {
+	was, _ := capabilities(p)
+	p.AddManagers(delta)
+	if now, _ := capabilities(p); now != was {
 		a.localChange(p, 0)
 	}
 }
 
 func (a *Agents) localChange(p *wire.Port, what smp.LocalChange) {
+	caps, caps2 := capabilities(p)
 	a.trap(p, smp.TrapLocalChange, &smp.LocalChangeDetails{
-		LID: p.LID, CapabilityMask: capabilities(p), CapabilityMask2: capabilities2(p.Node),
+		LID: p.LID, CapabilityMask: caps, CapabilityMask2: caps2,
 		OtherLocalChanges: what != 0, ChangeFlags: what,
 	})
 }
@@ -111,14 +112,14 @@ func (a *Agents) badMKey(at *wire.Port, fr *wire.Frame) {
 	countViolation(&at.EditSettings().MKeyViolations)
 	m := &fr.Data
 	d := smp.BadMKeyDetails{
-		LID: fr.SLID, Method: m.Method(), AttributeID: m.Attribute(), AttributeModifier: m.Modifier(), MKey: m.MKey(),
+		LID: fr.SLID, Method: m.Method(), AttributeID: m.View().AttributeID(), AttributeModifier: m.View().Modifier(), MKey: m.View().MKey(),
 	}
 	if m.Class() == mad.ClassSMDirected {
-		hops := min(int(m[wire.OffsetHopCount]), wire.MaxDirectedHops)
-		d.DRNotice, d.DrSLID, d.DRHopCount = true, m.LID(wire.OffsetDrSLID), uint8(hops)
+		hops := min(int(m.View().HopCount()), wire.MaxDirectedHops)
+		d.DRNotice, d.DrSLID, d.DRHopCount = true, m.View().DrSLID(), uint8(hops)
 		d.DRPathTruncated = hops >= len(d.DRReturnPath)
 		for i := range min(hops+1, len(d.DRReturnPath)) {
-			d.DRReturnPath[i] = mad.PortNum(m[wire.OffsetReturnPath+i])
+			d.DRReturnPath[i] = mad.PortNum(m.View().ReturnPath()[i])
 		}
 	}
 	a.trap(at, smp.TrapBadMKey, &d)
@@ -159,18 +160,4 @@ func (a *Agents) LinkChanged(p *wire.Port) {
 		}
 	}
 	a.subnetChanged()
-}
-
-// SetCounter gives a counter a value, and sends trap 129 or 130 if that raises a threshold counter.
-func (a *Agents) SetCounter(p *wire.Port, c pma.Counter, value uint64) {
-	all := p.SettledCounters()
-	rose := value > all[wire.ExtendedBank][c]
-	all[wire.BasicBank][c], all[wire.ExtendedBank][c] = value, value
-	details := &smp.PortErrorDetails{LID: p.EndPort().LID, PortNum: p.Num}
-	switch {
-	case rose && c == pma.LocalLinkIntegrityErrors:
-		a.trap(p.EndPort(), smp.TrapLinkIntegrity, details)
-	case rose && c == pma.ExcessiveBufferOverrunErrors:
-		a.trap(p.EndPort(), smp.TrapBufferOverrun, details)
-	}
 }

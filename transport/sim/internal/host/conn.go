@@ -28,6 +28,8 @@ type conn struct {
 	isSM     bool
 	qp       mad.QPN
 	id       uint32 // the upper half of its requests' TIDs
+	rank     wire.Rank
+	seed     uint64
 	detach   func()
 
 	err      error // why it ended
@@ -35,6 +37,7 @@ type conn struct {
 	readable chan struct{} // closed when it ends
 
 	requests  map[uint32]*send // by the lower half of the TID
+	flow      flowControl
 	transfers transfers
 }
 
@@ -63,6 +66,9 @@ func newConn(t *Transport, b umad.Binding) (*conn, error) {
 		class: b.Class, version: b.Version, isSM: b.IsSM,
 		readable: make(chan struct{}, 1), requests: map[uint32]*send{},
 	}
+	if t.features.Retry {
+		c.flow.limit = outstandingLimit(b.Class)
+	}
 	if b.Class.HasOUI() {
 		c.oui = b.OUI
 	}
@@ -84,12 +90,16 @@ func (c *conn) conflictsWith(other *conn) bool {
 }
 
 func (c *conn) serves(request *wire.MAD) bool {
-	m := request.Method()
-	return c.class == request.Class() && c.version == request.Version() && c.methods[m/64]&(1<<(m%64)) != 0 &&
-		(c.oui == 0 || c.oui == request.OUI())
+	m := request.View()
+	return c.class == m.Class() && c.version == m.ClassVersion() && c.servesMethod(m.Method()) && (c.oui == 0 || c.oui == m.OUI())
 }
 
+func (c *conn) servesMethod(m mad.Method) bool { return c.methods[m/64]&(1<<(m%64)) != 0 }
+
 func (c *conn) Features() umad.Features { return c.features }
+
+// RandomSeed makes the TIDs and the backoff of an Agent on this Conn follow from the fabric's seed.
+func (c *conn) RandomSeed() uint64 { return c.seed }
 
 // receive takes a frame that is for this Conn.
 func (c *conn) receive(fr *wire.Frame) {
@@ -193,6 +203,7 @@ func (c *conn) end(cause error) {
 	}
 	c.err, c.unread = cause, wire.Queue[delivery]{}
 	close(c.readable)
+	c.flow.backlog = nil
 	for tid := range c.requests {
 		for c.requests[tid] != nil {
 			c.requests[tid].finish()

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/ibwire/ibwire/internal/eventhub"
+	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/transport/sim/internal/device"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 	"github.com/ibwire/ibwire/umad"
@@ -19,7 +20,6 @@ type Hosts struct {
 	fabric     *wire.Fabric
 	agents     *device.Agents
 	transports map[*Transport]struct{}
-	connsBound uint32
 	sends      wire.Pool[send]
 }
 
@@ -81,10 +81,11 @@ func (hs *Hosts) Raise(p *wire.Port, ev umad.Event) error {
 // A host is the software on one end port: what the kernel's MAD layer is to a real one.
 type host struct {
 	*Hosts
-	port   *wire.Port
-	opened []*Transport
-	conns  []*conn
-	raw    *rawPort // takes the place of conns
+	port       *wire.Port
+	opened     []*Transport
+	conns      []*conn
+	connsBound uint32   // counted for each port, so that other ports' Binds do not change its TIDs
+	raw        *rawPort // takes the place of conns
 }
 
 func hostOn(p *wire.Port) *host {
@@ -117,4 +118,10 @@ func (h *host) Deliver(fr *wire.Frame) bool {
 		}
 	}
 	return false
+}
+
+// Serves reports whether a Conn on an end port serves a method of a class. The caller holds the fabric's lock.
+func Serves(p *wire.Port, class mad.Class, method mad.Method) bool {
+	h := hostOn(p)
+	return h != nil && slices.ContainsFunc(h.conns, func(c *conn) bool { return c.class == class && c.servesMethod(method) })
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/internal/rawport"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
@@ -81,9 +82,9 @@ func (w *rawPort) Send(pkt *rawport.Packet) error {
 					return errors.New("sim: an SMP that starts out directed needs the permissive DLID")
 				}
 				if m.IsReturning() {
-					m[wire.OffsetHopPointer]++
+					m.View().SetHopPointer(m.View().HopPointer() + 1)
 				} else {
-					m[wire.OffsetHopPointer]--
+					m.View().SetHopPointer(m.View().HopPointer() - 1)
 				}
 			}
 		}
@@ -108,9 +109,9 @@ func (w *rawPort) deliver(fr *wire.Frame) {
 		switch _, tail := m.DirectedEnds(); {
 		case tail != mad.PermissiveLID:
 		case !m.IsReturning():
-			m[wire.OffsetHopPointer]--
-		case m[wire.OffsetHopCount] > 0:
-			m[wire.OffsetHopPointer]++
+			m.View().SetHopPointer(m.View().HopPointer() - 1)
+		case m.View().HopCount() > 0:
+			m.View().SetHopPointer(m.View().HopPointer() + 1)
 		}
 	}
 	w.f.Frames.Put(fr)
@@ -127,10 +128,11 @@ func (w *rawPort) Process(data *[mad.Size]byte, from mad.LID, ignoreMKey bool) (
 		fr.Reply = func() { *data, answered = fr.Data, true }
 		m := &fr.Data
 		if ignoreMKey && m.Class().IsSM() {
-			binary.BigEndian.PutUint64(m[wire.OffsetMKey:], uint64(w.p.Settings().MKey))
+			start, _ := rawmad.KeySpan(m.Class())
+			binary.BigEndian.PutUint64(m[start:], uint64(w.p.Settings().MKey))
 		}
 		switch {
-		case m.Class().IsSM() && m.Attribute() == new(smp.SMInfo).Schema().ID:
+		case m.Class().IsSM() && m.View().AttributeID() == new(smp.SMInfo).Schema().ID:
 		case w.host.agents.Serve(fr):
 			taken = true
 		case (m.Class().IsSM() || m.Class() == mad.ClassPerf) && m.IsGetOrSet():

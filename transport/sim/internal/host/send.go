@@ -3,7 +3,6 @@ package host
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
@@ -25,6 +24,7 @@ type send struct {
 	retries  int
 	timer    wire.Timer
 	sender   *rmpp.Sender // while segments are unacknowledged
+	place    place        // under flow control
 	// Segments that the user cut share a TID and form a ring, oldest first. As in Linux each waits
 	// on its own, and a response or an ACK uses up one.
 	next, prev *send
@@ -76,7 +76,7 @@ func (c *conn) build(fr *wire.Frame, p *umad.Packet) error {
 		clear(m[mad.HeaderSize:][:rmpp.HeaderSize])
 	}
 	if !m.IsResponse() {
-		binary.BigEndian.PutUint32(m[wire.OffsetTID:], c.id)
+		m.View().SetHighTID(c.id)
 	}
 	return c.address(&fr.Envelope, &p.Addr)
 }
@@ -87,9 +87,9 @@ func checkDeparture(m *wire.MAD, from *wire.Port) error {
 		return nil
 	}
 	if !m.AtStartOfPath() {
-		return fmt.Errorf("invalid directed route: hop pointer %d with hop count %d", m[wire.OffsetHopPointer], m[wire.OffsetHopCount])
+		return fmt.Errorf("invalid directed route: hop pointer %d with hop count %d", m.View().HopPointer(), m.View().HopCount())
 	}
-	if from.Node.Switch == nil && m[wire.OffsetHopCount] > 0 && m.Exit(from, 0) != from {
+	if from.Node.Switch == nil && m.View().HopCount() > 0 && m.Exit(from, 0) != from {
 		return fmt.Errorf("invalid directed route: its first hop must leave by port %d", from.Num)
 	}
 	return nil
@@ -102,7 +102,7 @@ func (c *conn) address(e *wire.Envelope, to *umad.Addr) error {
 	p := c.port
 	*e = wire.Envelope{
 		From: p, SLID: p.LID | mad.LID(to.PathBits&(1<<p.LMC-1)), DLID: to.LID,
-		SrcQP: c.qp, DstQP: to.QP, QKey: cmp.Or(to.QKey, mad.DefaultQKey), SL: to.SL,
+		SrcQP: c.qp, DstQP: to.QP, QKey: cmp.Or(to.QKey, mad.DefaultQKey), SL: to.SL, Rank: c.rank,
 	}
 	if c.qp == 0 {
 		return nil
@@ -136,6 +136,10 @@ func (c *conn) post(fr *wire.Frame, p *umad.Packet) error {
 	if err != nil {
 		return err
 	}
+	if !c.flow.admit(s) {
+		f.Frames.Put(fr)
+		return nil
+	}
 	f.Launch(fr)
 	f.Flush()
 	// An SMA or PMA has answered by now, and the clock need not be read.
@@ -161,7 +165,7 @@ func (c *conn) track(fr *wire.Frame, p *umad.Packet) (*send, error) {
 	s := c.host.sends.Get()
 	s.conn, s.data, s.envelope, s.addr = c, *m, fr.Envelope, p.Addr
 	s.timeout, s.retries, s.timer.Owner, s.acknowledged = p.Timeout, p.Retries, s, false
-	s.next, s.prev = s, s
+	s.next, s.prev, s.timer.Rank = s, s, c.rank
 	if m.IsResponse() {
 		c.transfers.addResponse(s)
 	} else if oldest := c.requests[uint32(m.TID())]; oldest != nil {
@@ -192,11 +196,16 @@ func (s *send) Expire() {
 		s.finish()
 	case s.retries > 0:
 		s.retries--
-		c.fabric.Clock.After(&s.timer, s.timeout)
-		c.fabric.Emit(&s.data, &s.envelope)
+		c.flow.retry(s)
 	default:
 		s.fail(umad.ErrTimeout)
 	}
+}
+
+// transmit sends a plain request, and starts its timeout.
+func (s *send) transmit() {
+	s.conn.fabric.Clock.After(&s.timer, s.timeout)
+	s.conn.fabric.Emit(&s.data, &s.envelope)
 }
 
 // fail ends a send, and tells the receiver if a request was waiting.
@@ -219,6 +228,7 @@ func (s *send) finish() {
 	}
 	s.next.prev, s.prev.next = s.prev, s.next
 	c.fabric.Clock.Stop(&s.timer)
+	c.flow.leave(s)
 	s.conn, s.sender = nil, nil
 	c.host.sends.Put(s)
 }

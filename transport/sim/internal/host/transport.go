@@ -8,6 +8,7 @@ import (
 
 	"github.com/ibwire/ibwire/internal/eventhub"
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -47,7 +48,8 @@ func (t *Transport) register(c *conn) (err error) {
 		return err
 	}
 	h.connsBound++
-	c.id = h.connsBound
+	c.id, c.rank = h.connsBound, wire.RankOf(h.port, h.connsBound)
+	c.seed = f.SeedFor(c.rank)
 	h.conns = append(h.conns, c)
 	if c.isSM {
 		h.agents.CountManagers(h.port, +1)

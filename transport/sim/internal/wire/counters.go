@@ -80,8 +80,10 @@ func (p *Port) SettledCounters() *Counters {
 	return d.counters
 }
 
-func (p *Port) count(c Counter) {
-	all := p.SettledCounters()
-	all[BasicBank].add(c, 1)
-	all[ExtendedBank].add(c, 1)
+// Add adds to a counter in both banks.
+func (all *Counters) Add(c Counter, n uint64) {
+	all[BasicBank].add(c, n)
+	all[ExtendedBank].add(c, n)
 }
+
+func (p *Port) count(c Counter) { p.SettledCounters().Add(c, 1) }

@@ -24,6 +24,8 @@ type Fabric struct {
 	Observer Observer
 	// Router is nil until the built-in SM has routed the fabric.
 	Router Router
+	// TrafficUncounted keeps packets out of the data and packet counters.
+	TrafficUncounted bool
 
 	Nodes    []*Node
 	Switches []*Node

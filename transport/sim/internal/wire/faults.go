@@ -33,7 +33,7 @@ type fate struct {
 func (f *Fabric) disturb(fr *Frame) {
 	var luck hash
 	if f.faults.byChance() || f.chanceRules > 0 {
-		luck = f.history.identify(fr).mix(f.faults.Seed)
+		luck = f.history.identify(fr, f.Clock.Now()).mix(f.faults.Seed)
 	}
 	ft := fate{
 		drop:      luck.mix(1).below(f.faults.Loss),
@@ -67,7 +67,7 @@ func (f *Fabric) arriveAfter(fr *Frame, delay time.Duration) {
 		f.Discard(fr, "too many packets are delayed")
 	default:
 		f.delayed++
-		fr.fabric, fr.timer.Owner = f, fr
+		fr.fabric, fr.timer.Owner, fr.timer.Rank = f, fr, fr.Rank
 		f.Clock.After(&fr.timer, delay)
 	}
 }

@@ -6,7 +6,8 @@ import (
 
 const (
 	MaxDirectedHops = 63
-	// MaxRoutedHops ends a packet that forwarding tables send in a circle.
+	// MaxRoutedHops ends a packet that forwarding tables send in a circle. A fabric with more
+	// switches allows a hop for each.
 	MaxRoutedHops = 255
 	// A rule can make packets provoke each other for ever. These are far beyond what the largest
 	// transfer needs with every packet duplicated.
@@ -59,7 +60,7 @@ func (f *Fabric) Flush() {
 func (f *Fabric) Discard(fr *Frame, why string) {
 	if f.Log != nil {
 		f.Log.Debug("packet dropped", "why", why, "from", fr.From.String(), "dlid", fr.DLID,
-			"class", fr.Data.Class(), "method", fr.Data.Method(), "attribute", fr.Data.Attribute(), "tid", fr.Data.TID())
+			"class", fr.Data.Class(), "method", fr.Data.Method(), "attribute", fr.Data.View().AttributeID(), "tid", fr.Data.TID())
 	}
 	f.Frames.Put(fr)
 }
@@ -89,8 +90,10 @@ func (f *Fabric) cross(fr *Frame, out *Port) *Port {
 			return nil
 		}
 	}
-	out.sent++
-	in.received++
+	if !f.TrafficUncounted {
+		out.sent++
+		in.received++
+	}
 	if len(f.rules) > 0 {
 		f.crossed = append(f.crossed, out)
 	}
@@ -105,7 +108,7 @@ func (f *Fabric) walkRouted(fr *Frame, at *Port, dlid mad.LID) *Port {
 	if at.Node.Switch == nil {
 		at = f.cross(fr, at.BestPlane())
 	}
-	for hops := 0; at != nil && hops < MaxRoutedHops; hops++ {
+	for hops := 0; at != nil && hops <= max(MaxRoutedHops, len(f.Switches)); hops++ {
 		if at.EndPort().Owns(dlid) {
 			return at
 		}
@@ -133,7 +136,7 @@ func (f *Fabric) walkRouted(fr *Frame, at *Port, dlid mad.LID) *Port {
 func (f *Fabric) walkDirected(fr *Frame) *Port {
 	m, at := &fr.Data, fr.From
 	head, tail := m.DirectedEnds()
-	hops := int(m[OffsetHopCount])
+	hops := int(m.View().HopCount())
 	if !m.AtStartOfPath() {
 		return nil
 	}
@@ -151,13 +154,13 @@ func (f *Fabric) walkDirected(fr *Frame) *Port {
 			return nil
 		}
 		if !m.IsReturning() {
-			m[OffsetReturnPath+i+1] = byte(at.Num)
+			m.View().ReturnPath()[i+1] = byte(at.Num)
 		}
 	}
 	if m.IsReturning() {
-		m[OffsetHopPointer] = 0
+		m.View().SetHopPointer(0)
 	} else {
-		m[OffsetHopPointer] = byte(hops + 1)
+		m.View().SetHopPointer(byte(hops + 1))
 	}
 	if tail == mad.PermissiveLID {
 		fr.SLID, fr.DLID = mad.PermissiveLID, mad.PermissiveLID

@@ -28,6 +28,7 @@ type Envelope struct {
 	PKey         mad.PKey
 	SL           mad.SL
 	IsAnswer     bool // from a node itself, not from a Conn
+	Rank         Rank // a node's answer keeps that of the request
 }
 
 // Reversed returns the envelope of a reply from the end port at.

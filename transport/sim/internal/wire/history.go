@@ -1,6 +1,10 @@
 package wire
 
 import (
+	"encoding/binary"
+	"time"
+
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 )
 
@@ -21,16 +25,24 @@ func (h hash) below(probability float64) bool { return h.fraction() < probabilit
 
 // A history names each packet in a way that does not depend on the traffic around it.
 type history struct {
-	// exchanges holds the name of each exchange under its TID. A response thus draws on its
+	// exchanges holds the name of each exchange under its ends and its TID.
+	// A response thus draws on its
 	// request, not on its own content, which may hold counters that other traffic moves.
 	exchanges recent
 	repeats   recent
+	lastUsed  time.Duration
 }
 
-// identify returns a name for fr that no earlier packet had.
-func (h *history) identify(fr *Frame) hash {
+// identify returns a name for fr, which is sent at the given time, that no earlier packet had.
+func (h *history) identify(fr *Frame, now time.Duration) hash {
+	timeMoved := now != h.lastUsed
+	h.lastUsed = now
+	h.exchanges.trim(timeMoved)
+	h.repeats.trim(timeMoved)
+
 	m := &fr.Data
-	key := hash(m.TID()).mix(uint64(m.Class()))
+	ends := hash(0).mix(uint64(fr.From.Index)) + hash(0).mix(uint64(fr.In.EndPort().Index)) // the same both ways
+	key := ends.mix(uint64(m.TID())).mix(uint64(m.Class()))
 	exchange, known := h.exchanges.get(key)
 	if !known {
 		exchange = h.numbered(contentOf(fr))
@@ -39,7 +51,7 @@ func (h *history) identify(fr *Frame) hash {
 
 	packet := exchange.mix(uint64(m.Method()))
 	if m.IsRMPP() {
-		packet = packet.mix(uint64(m[offsetRMPPType])<<32 | uint64(be.Uint32(m[offsetRMPPSegment:])))
+		packet = packet.mix(uint64(m.View().RMPPType())<<32 | uint64(m.View().RMPPSegment()))
 	}
 	return h.numbered(packet)
 }
@@ -55,15 +67,19 @@ func (h *history) numbered(name hash) hash {
 func contentOf(fr *Frame) hash {
 	h := hash(fr.From.GUID).mix(uint64(fr.In.Node.GUID)).mix(uint64(fr.DLID))
 	for offset := 0; offset < mad.Size; offset += 8 {
-		if offset != OffsetTID {
-			h = h.mix(be.Uint64(fr.Data[offset:]))
+		if offset != rawmad.TIDOffset {
+			h = h.mix(binary.BigEndian.Uint64(fr.Data[offset:]))
 		}
 	}
 	return h
 }
 
-// recentKeys is how many other keys may be put before a recent forgets one.
-const recentKeys = 1 << 16
+const (
+	// recentKeys is how many other keys may be put before a recent forgets one.
+	recentKeys = 1 << 16
+	// mostKeysAtOnce bounds its memory while no time passes.
+	mostKeysAtOnce = 1 << 21
+)
 
 // A recent is a map of bounded size that forgets the keys put longest ago.
 type recent struct{ young, old map[hash]hash }
@@ -77,12 +93,20 @@ func (r *recent) get(key hash) (hash, bool) {
 }
 
 func (r *recent) put(key, v hash) {
-	if len(r.young) >= recentKeys {
-		clear(r.old)
-		r.young, r.old = r.old, r.young
-	}
 	if r.young == nil {
 		r.young = map[hash]hash{}
 	}
 	r.young[key] = v
 }
+
+// trim forgets the older keys, if there are enough new ones. It waits for time to move, because the
+// order of the packets within one instant is the Go scheduler's, and must not decide what is forgotten.
+func (r *recent) trim(timeMoved bool) {
+	if timeMoved && len(r.young) >= recentKeys || len(r.young) >= mostKeysAtOnce {
+		clear(r.old)
+		r.young, r.old = r.old, r.young
+	}
+}
+
+// SeedFor returns a seed for the random choices of one Conn, which follows from that of the faults.
+func (f *Fabric) SeedFor(sender Rank) uint64 { return uint64(hash(f.faults.Seed).mix(uint64(sender))) }

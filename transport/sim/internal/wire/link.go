@@ -77,6 +77,7 @@ func (f *Fabric) Retrain(p *Port) {
 	}
 	for _, end := range [...]*Port{p, p.Peer} {
 		end.SetState(state)
+		end.LinkInfoGiven = false
 		if wasUp {
 			end.count(Counter(pma.LinkDownedCounter))
 		}

@@ -1,85 +1,46 @@
 package wire
 
 import (
-	"encoding/binary"
-
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
 )
 
-// Offsets in a MAD. Frames are edited in place, as hardware does it.
-const (
-	OffsetMethod      = 3
-	OffsetStatus      = 4
-	OffsetHopPointer  = 6
-	OffsetHopCount    = 7
-	OffsetTID         = 8
-	OffsetMKey        = 24
-	OffsetDrSLID      = 32
-	offsetDrDLID      = 34
-	offsetOUI         = 36
-	OffsetAttribute   = 64 // in the SM and performance classes
-	offsetInitialPath = 128
-	OffsetReturnPath  = 192
-
-	offsetRMPPType    = 25
-	offsetRMPPFlags   = 26
-	offsetRMPPSegment = 28
-)
-
-var be = binary.BigEndian
-
-// A MAD is a MAD as it crosses the fabric.
+// A MAD is a MAD as it crosses the fabric. It is edited in place, as hardware does it.
 type MAD [mad.Size]byte
 
-func (m *MAD) Class() mad.Class { return mad.Class(m[1]) }
+// View gives all of the MAD's fields. The methods below are short for the ones that are read most.
+func (m *MAD) View() rawmad.MAD { return m[:] }
 
-func (m *MAD) Version() uint8 { return m[2] }
+func (m *MAD) Class() mad.Class   { return m.View().Class() }
+func (m *MAD) Method() mad.Method { return m.View().Method() }
+func (m *MAD) TID() mad.TID       { return m.View().TID() }
+func (m *MAD) IsResponse() bool   { return m.View().IsResponse() }
+func (m *MAD) IsRMPP() bool       { return m.View().IsRMPP() }
 
-func (m *MAD) Method() mad.Method { return mad.Method(m[OffsetMethod]) }
-
-func (m *MAD) TID() mad.TID { return mad.TID(be.Uint64(m[OffsetTID:])) }
-
-func (m *MAD) Attribute() mad.AttributeID { return mad.AttributeID(be.Uint16(m[16:])) }
-
-func (m *MAD) Modifier() uint32 { return be.Uint32(m[20:]) }
-
-func (m *MAD) OUI() mad.OUI { return mad.OUI(be.Uint32(m[offsetOUI:]) & 0xffffff) }
-
-func (m *MAD) MKey() mad.Key { return mad.Key(be.Uint64(m[OffsetMKey:])) }
-
-func (m *MAD) LID(offset int) mad.LID { return mad.LID(be.Uint16(m[offset:])) }
-
-func (m *MAD) IsResponse() bool {
-	h := mad.Header{Class: m.Class(), Method: m.Method(), Modifier: m.Modifier()}
-	return h.IsResponse()
-}
-
-// IsRMPP reports whether m is part of an RMPP transfer.
-func (m *MAD) IsRMPP() bool { return m.Class().HasRMPP() && m[offsetRMPPFlags]&1 != 0 }
-
-func (m *MAD) RMPPType() rmpp.Type { return rmpp.Type(m[offsetRMPPType]) }
+// RMPPType is for a MAD that IsRMPP.
+func (m *MAD) RMPPType() rmpp.Type { return rmpp.Type(m.View().RMPPType()) }
 
 // Segment returns the number of an RMPP DATA segment, and 0 for any other MAD.
 func (m *MAD) Segment() uint32 {
 	if !m.IsRMPP() || m.RMPPType() != rmpp.TypeData {
 		return 0
 	}
-	return be.Uint32(m[offsetRMPPSegment:])
+	return m.View().RMPPSegment()
 }
 
 // IsReturning reports whether a directed-route SMP is on its way back.
 func (m *MAD) IsReturning() bool {
-	return mad.Status(be.Uint16(m[OffsetStatus:]))&mad.StatusDirection != 0
+	return m.View().Status()&mad.StatusDirection != 0
 }
 
 // DirectedEnds returns the LIDs between which a directed-route SMP is now travelling. A permissive
 // one means that the route has no LID-routed part at that end.
 func (m *MAD) DirectedEnds() (head, tail mad.LID) {
 	if m.IsReturning() {
-		return m.LID(offsetDrDLID), m.LID(OffsetDrSLID)
+		return m.View().DrDLID(), m.View().DrSLID()
 	}
-	return m.LID(OffsetDrSLID), m.LID(offsetDrDLID)
+	return m.View().DrSLID(), m.View().DrDLID()
 }
 
 func (m *MAD) IsGetOrSet() bool {
@@ -88,7 +49,7 @@ func (m *MAD) IsGetOrSet() bool {
 
 // AtStartOfPath reports whether the hop count is legal and the hop pointer is where a sender leaves it.
 func (m *MAD) AtStartOfPath() bool {
-	hops, pointer := int(m[OffsetHopCount]), int(m[OffsetHopPointer])
+	hops, pointer := int(m.View().HopCount()), int(m.View().HopPointer())
 	if m.IsReturning() {
 		return hops <= MaxDirectedHops && pointer == hops+1
 	}
@@ -99,9 +60,9 @@ func (m *MAD) AtStartOfPath() bool {
 // hops, or nil. Only switches forward: other nodes send from the port that the SMP starts on, or
 // another of its planes.
 func (m *MAD) Exit(at *Port, hopsDone int) *Port {
-	num := m[offsetInitialPath+hopsDone+1]
+	num := m.View().InitialPath()[hopsDone+1]
 	if m.IsReturning() {
-		num = m[OffsetReturnPath+int(m[OffsetHopCount])-hopsDone]
+		num = m.View().ReturnPath()[int(m.View().HopCount())-hopsDone]
 	}
 	out := at.Node.Port(mad.PortNum(num))
 	if num == 0 || at.Node.Switch == nil && (hopsDone > 0 || out == nil || out.Lead() != at.Lead()) {

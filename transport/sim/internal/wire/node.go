@@ -13,12 +13,14 @@ const (
 	MulticastLIDs = 1024 // in a switch's table
 )
 
-// A Node is a switch, an adapter or a router. Its own fields never change once it is built, apart from Silent.
+// A Node is a switch, an adapter or a router. Its own fields never change once it is built, apart from
+// Info and Silent.
 type Node struct {
 	GUID, SystemGUID  mad.GUID
 	Description, name string // from the topology
 	Ports             []Port // from port 0 on a switch, and otherwise from port 1
 	Switch            *Switch
+	Info              *smp.NodeInfo // if it was given one
 	Vendor            mad.OUI
 	Device            uint16
 	Speeds            mad.Speed // that any of its ports supports

@@ -29,14 +29,17 @@ func (p *Port) PKeys() PKeyTable {
 	return DefaultPKeys
 }
 
+// PKeyCap returns the size of the port's table.
 func (p *Port) PKeyCap() int {
 	switch {
+	case p.Node.Switch != nil && p.Num != 0:
+		return int(p.Node.Switch.Info.PartitionEnforcementCap)
+	case p.Node.Info != nil:
+		return int(p.Node.Info.PartitionCap)
 	case p.Node.Switch == nil:
 		return adapterPKeyCap
-	case p.Num == 0:
-		return switchPKeyCap
 	}
-	return enforcementPKeyCap
+	return switchPKeyCap
 }
 
 // SetPKeys replaces the port's table, and retains table.

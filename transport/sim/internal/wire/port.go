@@ -32,6 +32,10 @@ type Port struct {
 	Speed, Speeds, OffSpeeds, CableSpeed mad.Speed
 	Unplugged, Disabled                  bool
 	EnforcesInbound, EnforcesOutbound    bool // partitions, on a switch's external port
+
+	// InfoGiven says that Settings is a whole PortInfo from outside, such as a real port's. LinkInfoGiven
+	// says that its widths, speeds and physical state still describe the link.
+	InfoGiven, LinkInfoGiven bool
 }
 
 type portDetail struct {
@@ -44,8 +48,8 @@ type portDetail struct {
 }
 
 const (
-	// AdapterGUIDCap is the size of the GUID table of an adapter's port. A switch's has one entry.
-	AdapterGUIDCap = 32
+	// adapterGUIDCap is the size of the GUID table of an adapter's port. A switch's has one entry.
+	adapterGUIDCap = 32
 	// VLArbCap is the size of each arbitration table.
 	VLArbCap = 8
 	// SubnetTimeout is the lifetime of a packet, 4.096 µs << 18 or about a second, as OpenSM has it.
@@ -173,11 +177,15 @@ func (p *Port) Prefix() uint64 { return p.Settings().GIDPrefix }
 
 func (p *Port) GID() mad.GID { return mad.NewGID(p.Prefix(), p.GUID) }
 
+// GUIDCap returns the size of the GUID table of the port's end port.
 func (p *Port) GUIDCap() int {
-	if p.Node.Switch != nil {
+	switch end := p.EndPort(); {
+	case end.InfoGiven:
+		return max(int(end.Settings().GUIDCap), 1)
+	case p.Node.Switch != nil:
 		return 1
 	}
-	return AdapterGUIDCap
+	return adapterGUIDCap
 }
 
 func (p *Port) Aliases() []mad.GUID {

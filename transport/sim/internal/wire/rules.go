@@ -77,7 +77,7 @@ func (r *Rule) matches(m *MAD, crossed []*Port) bool {
 	onLink := func(out *Port) bool { return out == r.Link || out.Peer == r.Link }
 	return (r.Class == 0 || r.Class == m.Class()) &&
 		(r.Method == 0 || r.Method == m.Method()) &&
-		(r.AttributeID == 0 || r.AttributeID == m.Attribute()) &&
+		(r.AttributeID == 0 || r.AttributeID == m.View().AttributeID()) &&
 		(r.Segment == 0 || r.Segment == m.Segment()) &&
 		(r.Link == nil || slices.ContainsFunc(crossed, onLink)) &&
 		(r.Match == nil || r.Match(m[:]))

@@ -13,7 +13,7 @@ import (
 const LFTBlockSize = 64
 
 // A Router gives the entries that the built-in SM would have written, so that a large fabric need
-// not store them. It is safe for concurrent use without the lock.
+// not store them. It keeps state, so the fabric's one is called with the fabric locked.
 type Router interface {
 	// Route returns the entry for dlid of the switch with the given index, or smp.NoPort.
 	Route(sw uint16, dlid mad.LID) mad.PortNum
@@ -82,6 +82,16 @@ func (t *ForwardingTable) Pin(first mad.LID, ports []mad.PortNum) {
 		b.pinned |= 1 << (lid % LFTBlockSize)
 		b.written |= b.pinned
 		t.Top = max(t.Top, lid)
+	}
+}
+
+// Unpin forgets the entries that were pinned.
+func (t *ForwardingTable) Unpin() {
+	for number, b := range t.blocks {
+		if b != nil && b.pinned != 0 {
+			b = t.replace(number)
+			b.written, b.pinned = b.written&^b.pinned, 0
+		}
 	}
 }
 

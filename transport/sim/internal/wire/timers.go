@@ -8,10 +8,18 @@ import (
 // A Timer is embedded in the thing it wakes, so that setting one allocates nothing.
 type Timer struct {
 	at    time.Duration // since the clock's epoch
-	order uint64        // breaks ties, so that equal delays keep packets in order
-	slot  int           // 1 + index in the heap; 0 when not set
+	Rank  Rank
+	order uint64 // breaks the remaining ties, so that equal delays keep packets in order
+	slot  int    // 1 + index in the heap; 0 when not set
 	Owner Expirer
 }
+
+// A Rank names the Conn that a timer or a packet stems from, or is 0. Timers that are due at the same
+// instant fire in order of rank, so it does not matter whose goroutine set its timer first.
+type Rank uint64
+
+// RankOf returns the rank of a port's nth Conn.
+func RankOf(p *Port, n uint32) Rank { return Rank(p.Index)<<32 | Rank(n) }
 
 // IsSet reports whether the timer is running.
 func (t *Timer) IsSet() bool { return t.slot != 0 }
@@ -110,6 +118,9 @@ func (h timerHeap) Len() int { return len(h) }
 func (h timerHeap) Less(i, j int) bool {
 	if h[i].at != h[j].at {
 		return h[i].at < h[j].at
+	}
+	if h[i].Rank != h[j].Rank {
+		return h[i].Rank < h[j].Rank
 	}
 	return h[i].order < h[j].order
 }
