@@ -28,7 +28,8 @@ func asParseError(err error) error {
 
 // Read reads a topology: the output of ibnetdiscover or ibdiagnet, an input file of ibsim, the ports
 // report of "ibnetdiscover -p", the .lst of ibdiagnet or OpenSM, or what [Topology.WriteText] and
-// [Topology.WriteJSON] write. It tells them apart by their content. Nodes keep the file's order.
+// [Topology.WriteJSON] write, or the topology in what [ReadSnapshot] reads. It tells them apart by their
+// content. Nodes keep the file's order.
 //
 // A file that is cut short or contradicts itself gives a [*ParseError] and no topology. A file written
 // from a partial topology gives that topology and an error that wraps [ErrPartial].
@@ -39,6 +40,10 @@ func Read(r io.Reader) (*Topology, error) {
 	file, err := topofile.Read(r)
 	if err != nil {
 		return nil, asParseError(err)
+	}
+	if file.State != nil {
+		s := snapshotFromFile(file)
+		return s.Topology, s.partialTopology()
 	}
 	t := fromFile(file)
 	return t, t.partial()

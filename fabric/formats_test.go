@@ -105,7 +105,6 @@ func TestReadNamesTheFormatsThatItDoesNotRead(t *testing.T) {
 	for name, text := range map[string]string{
 		"iblinkinfo": "CA: host0:\n      0x0002c90300000011      1    1[  ] ==( 4X      25.78125 Gbps Active/  LinkUp)==>       9    1[  ] \"leaf0\" ( )\n",
 		".net_dump":  "\"leaf0\", Mellanox, 0x2c90200000001, LID 9\n  #  : IB# : Sta  : PhysSta : MTU : LWA : LSA : Neighbor Guid : N#\n",
-		".db_csv":    "START_NODES\nNodeDesc,NumPorts\n",
 		"cache":      "\x2b\x83\xe7\x8f\x01\x00\x00\x00\x0e\x00\x00\x00",
 	} {
 		_, err := fabric.Read(strings.NewReader(text))

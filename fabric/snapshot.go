@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/topofile"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
@@ -28,7 +29,7 @@ type Snapshot struct {
 
 // A NodeSnapshot is what a node answered. A nil field was not asked for, does not apply, or could not be read.
 type NodeSnapshot struct {
-	// Route is a directed route to the node from Snapshot.Local, and NodeInfo is what came by it.
+	// Route is a directed route to the node from Snapshot.Local, or the zero Route if a file shows none.
 	Route      smp.Route
 	NodeInfo   smp.NodeInfo
 	SwitchInfo *smp.SwitchInfo
@@ -66,6 +67,7 @@ const (
 	PartSM       Part = "SM" // the SMInfo of a port that says it runs a subnet manager
 	PartSA       Part = "SA" // any answer from the SA; At is the local port, which names it
 	PartRoutes   Part = "Routes"
+	PartFile     Part = topofile.PartFile // sections, columns or rows of a .db_csv; At is the local port
 )
 
 // An Omission is a part of a port or node that a snapshot lacks.
@@ -149,15 +151,14 @@ func (s *Snapshot) Validate() error {
 		}
 	}
 	for _, o := range s.Omissions {
-		if !t.has(o.At) {
-			return fmt.Errorf("fabric: the snapshot's omission %q is at no port of its topology", o)
+		if o.Part == "" || o.Fault == "" || !t.has(o.At) {
+			return fmt.Errorf("fabric: the snapshot's omission %q lacks a Part, a Fault, or a port of its topology", o)
 		}
 	}
 	return nil
 }
 
-// maxPKeys is how many entries PartitionCap can count.
-const maxPKeys = 1<<16 - 1
+const maxPKeys = topofile.MaxPKeys
 
 func (n *NodeSnapshot) validate(of *Node) error {
 	switch {
@@ -167,6 +168,8 @@ func (n *NodeSnapshot) validate(of *Node) error {
 		return errors.New("has a NodeInfo with another GUID, type or number of ports")
 	case of.Type != smp.Switch && (n.SwitchInfo != nil || n.LinearRoutes != nil):
 		return errors.New("has what only a switch has")
+	case n.Route.Validate() != nil:
+		return fmt.Errorf("has a bad route: %w", n.Route.Validate())
 	case len(n.LinearRoutes) > int(mad.MaxUnicastLID)+1:
 		return errors.New("has routes beyond the unicast LIDs")
 	}
@@ -180,9 +183,19 @@ func (n *NodeSnapshot) validate(of *Node) error {
 
 // partial returns the error that goes with s: nil if s is whole.
 func (s *Snapshot) partial() error {
-	if err := s.Topology.partial(); err != nil || len(s.Omissions) == 0 {
+	if err := s.partialTopology(); err != nil || len(s.Omissions) == 0 {
 		return err
 	}
 	first := s.Omissions[0]
 	return fmt.Errorf("%w: %s, the first at %v: %v", ErrPartial, count(len(s.Omissions), "omission"), s.Topology.Endpoint(first.At), first)
+}
+
+// partialTopology is partial for the topology alone.
+func (s *Snapshot) partialTopology() error {
+	for _, o := range s.Omissions {
+		if o.Part == PartFile {
+			return fmt.Errorf("%w: %s", ErrPartial, mad.Printable(o.message()))
+		}
+	}
+	return s.Topology.partial()
 }

@@ -17,6 +17,7 @@ type jsonReader struct {
 	*draft
 	in       *lines
 	numLinks []int // by NodeID
+	snapshot snapshotReader
 
 	// The object being read.
 	start  int  // its first line
@@ -86,6 +87,9 @@ func (r *jsonReader) record(b []byte) error {
 	var head struct{ Kind string }
 	if err := json.Unmarshal(b, &head); err != nil {
 		return fmt.Errorf("the JSON is no part of a topology: %w", err)
+	}
+	if taken, err := r.snapshot.record(r.start, head.Kind, b); taken {
+		return err
 	}
 	switch head.Kind {
 	case "":

@@ -58,13 +58,13 @@ var errLongLine = fmt.Errorf("the line is above the limit of %d KiB", maxLineSiz
 
 // lines reads a file line by line, within the limits.
 type lines struct {
-	r    *bufio.Reader
-	last line
-	size int
+	r             *bufio.Reader
+	last          line
+	size, maxSize int64
 }
 
 func newLines(r io.Reader) *lines {
-	return &lines{r: bufio.NewReaderSize(textio.NewReader(r), maxLineSize)}
+	return &lines{r: bufio.NewReaderSize(textio.NewReader(r), maxLineSize), maxSize: maxFileSize}
 }
 
 // each calls f for every line that is not blank, and gives f's errors a line number.
@@ -95,7 +95,7 @@ func (in *lines) next() (line, error) {
 		if !continued {
 			l.number++
 		}
-		in.size += len(b)
+		in.size += int64(len(b))
 		if err := in.check(l); err != nil {
 			return line{}, err
 		}
@@ -116,8 +116,8 @@ func (in *lines) next() (line, error) {
 
 func (in *lines) check(l line) error {
 	switch {
-	case in.size > maxFileSize:
-		return errorAt(l.number, "the file is above the limit of %d MiB", maxFileSize>>20)
+	case in.size > in.maxSize:
+		return errorAt(l.number, "the file is above the limit of %d MiB", in.maxSize>>20)
 	case l.number > maxLines:
 		return errorAt(l.number, "the file is above the limit of %d lines", maxLines)
 	case l.number == 1 && strings.HasPrefix(l.text, "\x1f\x8b"):

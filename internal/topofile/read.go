@@ -11,14 +11,19 @@ import (
 func Read(r io.Reader) (*Topology, error) {
 	d, in := &draft{ids: map[string]NodeID{}}, newLines(r)
 	text, report, list, records := newTextReader(d), &reportReader{}, newListReader(d), &jsonReader{draft: d, in: in}
+	records.snapshot = snapshotReader{draft: d, in: in}
 	formats := map[string]bool{}
 	var foreign error
+	var database *Topology
 	err := in.each(func(l line) (err error) {
 		switch {
 		case startsJSON(l.text):
 			formats["JSON"], err = true, records.read(l)
 		case l.more:
 			return errLongLine
+		case len(formats) == 0 && startsDatabase(l):
+			database, err = readDatabase(in, l)
+			formats["database"] = true
 		case isReportRow(l.text):
 			formats["report"], err = true, report.read(l)
 		case isListRow(l.text):
@@ -39,13 +44,13 @@ func Read(r io.Reader) (*Topology, error) {
 	if len(formats) == 0 {
 		err = cmp.Or(foreign, err)
 	}
-	if err != nil {
-		return nil, err
+	if err != nil || database != nil {
+		return database, err
 	}
 	// Each step runs only if those before it passed; the order puts the most telling error first.
 	for _, step := range []func() error{
-		func() error { return report.addTo(d) }, text.resolveAliases,
-		d.connect, text.checkEnd, records.checkLinks, list.checkWhole, d.placeFailures,
+		records.snapshot.checkEnd, func() error { return report.addTo(d) }, text.resolveAliases,
+		d.connect, text.checkEnd, records.checkLinks, list.checkWhole, d.placeFailures, records.snapshot.checkWhole,
 	} {
 		if err := step(); err != nil {
 			return nil, err
@@ -64,8 +69,6 @@ func foreignFormat(l line) error {
 		return errorAt(l.number, "this is the output of iblinkinfo, which is not read: save that of ibnetdiscover")
 	case strings.Contains(l.text, "PhysSta") && strings.Contains(l.text, "Neighbor Guid"):
 		return errorAt(l.number, "this is ibdiagnet's .net_dump, which is not read: use the .lst beside it")
-	case l.text == "START_RUN_INFO", l.text == "START_NODES":
-		return errorAt(l.number, "this is ibdiagnet's .db_csv, which is not read: use the .lst beside it")
 	}
 	return nil
 }

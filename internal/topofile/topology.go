@@ -39,6 +39,7 @@ func CheckSize(nodes, ports int) error {
 type Topology struct {
 	Nodes    []Node
 	Failures []Failure
+	State    *State // nil unless the file is a snapshot or a .db_csv
 }
 
 // A NodeID is an index into [Topology.Nodes].

@@ -1,0 +1,227 @@
+package topofile
+
+import (
+	"bufio"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// snapshotVersion changes only if a reader of this version would misread a file. New kinds, keys and
+// counts need no new version, as readers skip them. docs/snapshots.md describes the format.
+const snapshotVersion = 1
+
+// The values of "Kind" that a snapshot adds. Users store these records: keys may be added, and none may change.
+const (
+	kindSnapshot     = "Snapshot"
+	kindOmission     = "Omission"
+	kindNodeState    = "NodeState"
+	kindPortState    = "PortState"
+	kindLinearRoutes = "LinearRoutes"
+	kindEnd          = "End"
+)
+
+// routesPerRecord keeps a line well below maxLineSize.
+const routesPerRecord = 4096
+
+type jsonHeader struct {
+	Kind    string
+	Version int
+	Time    time.Time `json:",omitzero"`
+	Local   jsonRef
+	Partial bool // for people: the reader goes by the failures and omissions
+}
+
+type jsonRef struct {
+	ID      string
+	PortNum mad.PortNum
+}
+
+func (r jsonRef) ref() portRef { return portRef{r.ID, r.PortNum} }
+
+type jsonOmission struct {
+	Kind        string
+	Part, Fault string
+	At          jsonRef
+	Error       string
+}
+
+type jsonNodeState struct {
+	Kind       string
+	ID         string
+	Route      smp.Route
+	NodeInfo   hexBytes
+	SwitchInfo hexBytes `json:",omitzero"`
+}
+
+type jsonPortState struct {
+	Kind string
+	jsonRef
+	PortInfo             hexBytes   `json:",omitzero"`
+	MlnxExtPortInfo      hexBytes   `json:",omitzero"`
+	PKeys                []mad.PKey `json:",omitzero"`
+	SMInfo               hexBytes   `json:",omitzero"`
+	PerfClassPortInfo    hexBytes   `json:",omitzero"`
+	PortCounters         hexBytes   `json:",omitzero"`
+	PortCountersExtended hexBytes   `json:",omitzero"`
+	CountersTime         time.Time  `json:",omitzero"`
+}
+
+type jsonLinearRoutes struct {
+	Kind     string
+	ID       string
+	FirstLID int
+	Ports    hexBytes
+}
+
+type jsonEndOfFile struct {
+	Kind   string
+	Counts counts
+}
+
+// counts shows that a file has lost no line, and no key of a line. A Node counts its own links.
+type counts struct {
+	Failure, Omission, Node                       int
+	SwitchInfo, LinearRoutes                      int // the latter in entries
+	PortInfo, MlnxExtPortInfo, PKeys, SMInfo      int
+	PerfClassPortInfo, PortCounters               int
+	PortCountersExtended, CountersTime, NodeState int
+}
+
+func countState(t *Topology) counts {
+	one := func(present bool) int {
+		if present {
+			return 1
+		}
+		return 0
+	}
+	c := counts{Failure: len(t.Failures), Omission: len(t.State.Omissions), Node: len(t.Nodes)}
+	for i := range t.State.Nodes {
+		n := &t.State.Nodes[i]
+		c.NodeState += one(n.Ports != nil)
+		c.SwitchInfo += one(n.SwitchInfo != nil)
+		c.LinearRoutes += len(n.LinearRoutes)
+		for j := range n.Ports {
+			p := &n.Ports[j]
+			c.PortInfo += one(p.PortInfo != nil)
+			c.MlnxExtPortInfo += one(p.MlnxExtPortInfo != nil)
+			c.PKeys += one(p.PKeys != nil)
+			c.SMInfo += one(p.SMInfo != nil)
+			c.PerfClassPortInfo += one(p.PerfClassPortInfo != nil)
+			c.PortCounters += one(p.PortCounters != nil)
+			c.PortCountersExtended += one(p.PortCountersExtended != nil)
+			c.CountersTime += one(!p.CountersTime.IsZero())
+		}
+	}
+	return c
+}
+
+// hexBytes is an attribute as it was on the wire, which stays right whatever fields a later release names in it.
+type hexBytes []byte
+
+func (h hexBytes) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h), nil }
+
+func (h *hexBytes) UnmarshalText(text []byte) (err error) {
+	*h, err = hex.AppendDecode(hexBytes{}, text)
+	return err
+}
+
+// encoded returns an attribute without its keys, or nil for nil. It leaves the first failure in err.
+func encoded[T any, P mad.Ptr[T]](a P, err *error) hexBytes {
+	if a == nil || *err != nil {
+		return nil
+	}
+	schema := a.Schema()
+	b, failure := a.AppendBinary(make([]byte, 0, schema.Size))
+	if failure != nil {
+		*err = failure
+		return nil
+	}
+	schema.Redact(b)
+	return b
+}
+
+// decoded undoes encoded.
+func decoded[T any, P mad.Ptr[T]](b hexBytes, err *error) P {
+	if b == nil || *err != nil {
+		return nil
+	}
+	a := P(new(T))
+	schema := a.Schema()
+	if len(b) < schema.Size || len(b) > mad.Size {
+		*err = fmt.Errorf("%s has %s, not %d", schema.Name, Count(len(b), "byte"), schema.Size)
+		return nil
+	}
+	schema.Redact(b)
+	*err = a.UnmarshalBinary(b)
+	return a
+}
+
+// WriteSnapshot writes a topology and its State, one JSON object a line.
+func WriteSnapshot(w io.Writer, t *Topology) error {
+	s, ids, total := t.State, t.ids(), countState(t)
+	if total.LinearRoutes > MaxRoutes {
+		return errTooManyRoutes
+	}
+	ref := func(e End) jsonRef { return jsonRef{ids[e.Node], e.Port} }
+	b := bufio.NewWriterSize(w, maxLineSize)
+	header := jsonHeader{kindSnapshot, snapshotVersion, s.Time.UTC(), ref(s.Local), total.Failure+total.Omission > 0}
+	if err := writeJSONLine(b, header); err != nil {
+		return err
+	}
+	if err := WriteJSON(b, t); err != nil {
+		return err
+	}
+	for _, o := range s.Omissions {
+		if err := writeJSONLine(b, jsonOmission{kindOmission, o.Part, o.Fault, ref(o.At), o.Message}); err != nil {
+			return err
+		}
+	}
+	for i := range s.Nodes {
+		if err := writeNodeState(b, ids[i], &s.Nodes[i]); err != nil {
+			return err
+		}
+	}
+	if err := writeJSONLine(b, jsonEndOfFile{kindEnd, total}); err != nil {
+		return err
+	}
+	return b.Flush()
+}
+
+var errTooManyRoutes = errors.New("more than the limit of 1,073,741,824 forwarding entries")
+
+func writeNodeState(w *bufio.Writer, id string, n *NodeState) (err error) {
+	node := jsonNodeState{kindNodeState, id, n.Route, encoded(&n.NodeInfo, &err), encoded(n.SwitchInfo, &err)}
+	if err == nil {
+		err = writeJSONLine(w, node)
+	}
+	for num := 0; num < len(n.Ports) && err == nil; num++ {
+		p := &n.Ports[num]
+		port := jsonPortState{
+			kindPortState, jsonRef{id, mad.PortNum(num)}, encoded(p.PortInfo, &err), encoded(p.MlnxExtPortInfo, &err), p.PKeys,
+			encoded(p.SMInfo, &err), encoded(p.PerfClassPortInfo, &err), encoded(p.PortCounters, &err),
+			encoded(p.PortCountersExtended, &err), p.CountersTime.UTC(),
+		}
+		if err == nil && !p.isEmpty() {
+			err = writeJSONLine(w, port)
+		}
+	}
+	for first := 0; first < len(n.LinearRoutes) && err == nil; first += routesPerRecord {
+		ports := make(hexBytes, min(routesPerRecord, len(n.LinearRoutes)-first))
+		for i := range ports {
+			ports[i] = byte(n.LinearRoutes[first+i])
+		}
+		err = writeJSONLine(w, jsonLinearRoutes{kindLinearRoutes, id, first, ports})
+	}
+	return err
+}
+
+func (p *PortState) isEmpty() bool {
+	return p.PortInfo == nil && p.MlnxExtPortInfo == nil && p.PKeys == nil && p.SMInfo == nil && p.PerfClassPortInfo == nil &&
+		p.PortCounters == nil && p.PortCountersExtended == nil && p.CountersTime.IsZero()
+}
