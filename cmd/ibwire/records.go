@@ -70,13 +70,18 @@ type record struct {
 }
 
 func encodeRecords(attributes []mad.Attribute) ([]record, error) {
+	if len(attributes) == 0 {
+		return nil, nil
+	}
 	records := make([]record, len(attributes))
+	wire := make([]byte, 0, len(attributes)*attributes[0].Schema().Size)
 	for i, attribute := range attributes {
-		wire, err := attribute.AppendBinary(nil)
-		if err != nil {
+		start := len(wire)
+		var err error
+		if wire, err = attribute.AppendBinary(wire); err != nil {
 			return nil, err
 		}
-		records[i] = record{attribute, wire}
+		records[i] = record{attribute, wire[start:]}
 	}
 	return records, nil
 }
@@ -84,7 +89,8 @@ func encodeRecords(attributes []mad.Attribute) ([]record, error) {
 // sortRecords gives an order that depends on the records alone.
 func sortRecords(records []record, by []mad.Field) {
 	slices.SortFunc(records, func(x, y record) int {
-		for _, f := range by {
+		for i := range by {
+			f := &by[i]
 			var order int
 			if f.Kind.IsInteger() && f.Count == 0 {
 				order = cmp.Compare(f.Uint(x.wire), f.Uint(y.wire))

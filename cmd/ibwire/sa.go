@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/rmpp"
 	"github.com/ibwire/ibwire/sa"
 )
 
@@ -73,7 +75,7 @@ func (a *app) sa(ctx context.Context, name string, terms []string, flags saFlags
 	attributes, err := client.GetAttributes(ctx, schema, query)
 	a.diag.endProgress()
 	if err != nil {
-		return err
+		return a.explainLargeTable(err, schema, query)
 	}
 	records, err := encodeRecords(attributes)
 	if err != nil {
@@ -89,16 +91,45 @@ func (a *app) sa(ctx context.Context, name string, terms []string, flags saFlags
 			a.printRecordJSON(r.Attribute)
 		}
 	case flags.long:
-		for i, r := range records {
-			if i > 0 {
-				fmt.Fprintln(a.out)
-			}
-			a.printAttribute(r.Attribute, "")
-		}
+		a.printLong(records)
 	default:
 		a.out.table(a.recordTable(records, columns))
 	}
 	return nil
+}
+
+// explainLargeTable adds the limit and a remedy to err, if either end found the
+// table too large.
+func (a *app) explainLargeTable(err error, s *mad.Schema, query sa.Masked[[]byte]) error {
+	limit := fmt.Sprintf("%d MiB", a.agent.RMPP.WithDefaults().MaxMessage>>20)
+	switch abort, aborted := errors.AsType[*rmpp.AbortError](err); {
+	case aborted && !abort.Remote && abort.Status == rmpp.StatusNoResources, errors.Is(err, sa.ErrNoResources) && a.flags.sim != "":
+		err = fmt.Errorf("%w\nthe table is over the limit of %s for one message", err, limit)
+	case errors.Is(err, sa.ErrNoResources):
+		err = fmt.Errorf("%w\nthe table may be over the SA's limit for one message (ibwire's own is %s)", err, limit)
+	default:
+		return err
+	}
+	for _, f := range defaultColumns(s) {
+		if f.Mask != 0 && sa.Mask(f.Mask)&query.Mask == 0 {
+			return fmt.Errorf("%w; ask for less with a filter, such as %s=VALUE", err, shortName(f))
+		}
+	}
+	return err
+}
+
+// printLong prints every field of each record, with an empty line between records.
+func (a *app) printLong(records []record) {
+	var text []byte
+	for i, r := range records {
+		if text = text[:0]; i > 0 {
+			text = append(text, '\n')
+		}
+		var err error
+		text, err = mad.AppendText(text, r.Attribute)
+		a.out.check(err)
+		_, _ = a.out.Write(text)
+	}
 }
 
 // printRecordJSON prints a record as it came, and after it any mapped name.

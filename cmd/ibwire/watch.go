@@ -28,7 +28,8 @@ func (a *app) watchCommand() *cobra.Command {
 		Use:   "watch",
 		Short: "Print port events and SA traps as they happen",
 		Long: `Print the events of the local port and the traps that the subnet administrator
-reports, until interrupted. Security traps need IBWIRE_SM_KEY.
+reports, until interrupted. OpenSM reports the security traps, 256 to 259, even
+without IBWIRE_SM_KEY; the M_Key in trap 256 is never shown.
 
 If the SA cannot be subscribed to, watch says so, goes on with port events and
 keeps trying. The exit status is 3 if traps or events may have been missed.`,
