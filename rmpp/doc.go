@@ -16,4 +16,11 @@
 // about gaps, so after about two round trips of silence a Sender also repeats a
 // segment that was acknowledged already, which makes Linux say how far it has
 // got. Nothing can hurry a Linux sender over a lost segment.
+//
+// # Two messages under one TID
+//
+// Nothing in a segment tells which message it is from. A Receiver fails if a
+// repeated segment differs from the first copy, and forgets the segments beyond
+// a gap when segment 1 is repeated. That cannot catch every case, so a request
+// whose answer must not be mixed with another should be sent once for each TID.
 package rmpp

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 )
 
@@ -13,11 +14,9 @@ const (
 	// Version is the only version of the protocol.
 	Version = 1
 
-	headerEnd = mad.HeaderSize + HeaderSize
+	headerEnd = rawmad.RMPPEnd
 	// payloadSize is what PayloadLength counts for a full segment: its class header and data.
 	payloadSize = mad.Size - headerEnd
-	// methodOffset is the place of the method in the common header.
-	methodOffset = 3
 )
 
 // Type is the kind of an RMPP packet.
@@ -152,7 +151,7 @@ func (h *Header) violation() Status {
 	return StatusOK
 }
 
-func classOf(packet []byte) mad.Class { return mad.Class(packet[1]) }
+func classOf(packet []byte) mad.Class { return rawmad.MAD(packet).Class() }
 
 // CheckLength returns an error if a message that something else reassembled is
 // not as long as its first segment announced. Linux does not check that, and

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 )
 
@@ -70,7 +71,7 @@ func (r *Receiver) Receive(now time.Time, packet []byte) bool {
 			return false
 		}
 		r.setHeaders(packet)
-		r.headers[methodOffset] ^= byte(mad.MethodResponseBit)
+		r.headers[rawmad.MethodOffset] ^= byte(mad.MethodResponseBit)
 		r.begin(now)
 	}
 	if r.endedBy(&h) {
@@ -129,22 +130,17 @@ func (r *Receiver) receiveAfterEnd(h *Header) bool {
 
 // sameExchange compares the class, method and attribute with those of segment 1.
 func (r *Receiver) sameExchange(packet []byte) bool {
-	const attributeOffset = 16
-	return packet[1] == r.headers[1] && packet[methodOffset]^byte(mad.MethodResponseBit) == r.headers[methodOffset] &&
-		[2]byte(packet[attributeOffset:]) == [2]byte(r.headers[attributeOffset:])
+	m, ack := rawmad.MAD(packet), rawmad.MAD(r.headers[:])
+	return m.Class() == ack.Class() && m.Method()^mad.MethodResponseBit == ack.Method() && m.AttributeID() == ack.AttributeID()
 }
 
 func (r *Receiver) receiveSegment(now time.Time, h *Header, packet []byte) bool {
 	segment, window := h.SegmentNumber, uint32(r.cfg.Window)
-	switch {
-	case segment == 1 && r.inOrder > 0 && !r.repeatsFirst(h, packet):
-		// Going on could join the halves of two different answers.
-		r.fail(StatusUnspecified, "the peer began again with another message")
+	if segment > r.inOrder && segment-r.inOrder > window {
 		return false
-	case segment <= r.inOrder:
-		r.answerDuplicate(now, segment)
-		return false
-	case segment-r.inOrder > window, r.highest > r.inOrder && r.early[segment%window]:
+	}
+	if segment <= r.inOrder || r.highest > r.inOrder && r.early[segment%window] {
+		r.receiveRepeat(now, h, packet)
 		return false
 	}
 	data, ok := r.segmentBytes(h, packet)
@@ -184,8 +180,30 @@ func (r *Receiver) answerDuplicate(now time.Time, segment uint32) {
 	}
 }
 
-func (r *Receiver) repeatsFirst(h *Header, packet []byte) bool {
-	return h.Length == r.firstLength && bytes.Equal(packet[r.dataOffset:mad.Size], r.message[r.dataOffset:mad.Size])
+// receiveRepeat takes a segment that has come before. It may be from a peer that
+// began again with another message, whose segments must not be joined to these.
+func (r *Receiver) receiveRepeat(now time.Time, h *Header, packet []byte) {
+	segment := h.SegmentNumber
+	held := r.message[r.start(segment):]
+	held = held[:min(len(held), r.segmentData)]
+	if !bytes.HasPrefix(packet[r.dataOffset:mad.Size], held) || segment == 1 && h.Length != r.firstLength {
+		r.fail(StatusUnspecified, "the peer began again with another message")
+		return
+	}
+	if segment <= r.inOrder {
+		r.answerDuplicate(now, segment)
+	}
+	if segment == 1 && r.highest > r.inOrder {
+		r.forgetEarly() // another message can begin as this one did
+	}
+}
+
+func (r *Receiver) forgetEarly() {
+	clear(r.early)
+	r.highest, r.message = r.inOrder, r.message[:r.start(r.inOrder+1)]
+	if r.firstLength == 0 {
+		r.total, r.size = 0, 0
+	}
 }
 
 // segmentBytes returns a segment's data without padding, or fails the transfer

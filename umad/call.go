@@ -2,311 +2,221 @@ package umad
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"fmt"
+	"sync"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 )
 
-// A call is one place in the window. It is reused, so that a request allocates nothing.
+type callKind uint8
+
+const (
+	askAndWait callKind = iota
+	sendOnly
+	sendWithTID
+	// A probe asks whether the peer of a long try is alive.
+	probe
+	// A placeholder keeps the place of a cancelled try, which cannot be recalled.
+	placeholder
+)
+
+type callState uint8
+
+const (
+	unstarted    callState = iota
+	queued                 // for a place in the window
+	due                    // for the requester's goroutine to send
+	posting                // inside Conn.Send
+	awaiting               // its answer, until its deadline
+	transferring           // the Agent is sending its segments
+	receiving              // its answer's segments, under RMPP's own time limits
+	pausing                // until its deadline, and then to be sent
+	finished
+)
+
+// A call is one request from start to finish. It belongs to the requester, under
+// its lock, until it is delivered to its caller. Calls are reused, so that a
+// request allocates nothing.
 type call struct {
-	// wake is the one thing that a caller waits on besides its context: it is
-	// signalled by any progress, by the timer and by the end of the Agent.
-	wake     chan struct{}
-	timer    *time.Timer
-	firesAt  time.Time
-	deadline time.Time // of the present try
-	scratch  Packet
-
-	// These are fixed while the call is pending.
-	request   Packet
-	header    mad.Header
-	expected  mad.Method // 0 if the message has no answer
-	segmented bool       // the Agent sends it as a transfer
-	key       exchangeKey
-
-	progress // under Agent.mu while the call is pending
+	request  Packet // its Data is not changed while a Send may be reading it
 	response Packet
-	mismatch string // what was wrong with the dropped answer that response holds
+
+	// It is delivered to a Pipeline's inbox, or else by done.
+	inbox *inbox
+	index int // in its Pipeline
+	done  chan struct{}
+
+	progress
 }
 
-// progress is what has become of the request under its present TID.
+// progress is the part of a call that starts at zero for each request.
 type progress struct {
-	sending   bool // our transfer of the request is under way
-	receiving bool // a transfer of the answer is, and has its own time limits
-	lost      bool // the Conn ended this try
-	answered  bool
-	abandoned bool // the caller has gone
-	err       error
+	ctx        context.Context
+	kind       callKind
+	header     mad.Header
+	isTransfer bool
+	schedule
+
+	state      callState
+	hasPlace   bool // in the window
+	tid        uint32
+	copies     int         // sent under tid
+	key        exchangeKey // of its transfers
+	deadline   time.Duration
+	heapPlace  int   // 1 + its index among the deadlines, or 0
+	prev, next *call // while queued or due
+
+	asked, addr Addr // where the caller sent it, and where it goes now
+	redirected  bool
+	redirects   int
+	busy        error // the last BUSY
+	busySince   time.Duration
+	busyWait    time.Duration
+
+	probe, probed *call
+
+	err      error
+	answered bool   // response is for the caller
+	evidence bool   // response is what went wrong
+	mismatch string // what was wrong with the dropped answer in response
 }
 
-func newCall() *call {
-	c := &call{wake: make(chan struct{}, 1)}
-	c.timer = time.AfterFunc(time.Hour, c.signal)
-	c.timer.Stop()
+func (c *call) wantsAnswer() bool { return c.kind == askAndWait || c.kind == probe }
+
+// prepare encodes m into c.
+func (c *call) prepare(l *link, m *Message) error {
+	c.header, c.addr = m.Header, m.Addr
+	c.header.Class = l.binding.Class
+	if _, ok := c.header.Class.ResponseMethod(c.header.Method); !ok && c.wantsAnswer() {
+		return errors.New("the method has no answer; use Send")
+	}
+	if err := l.err(); err != nil {
+		return err
+	}
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
+	if err := l.encode(&c.request, m); err != nil {
+		return err
+	}
+	if c.kind == sendOnly && c.header.IsResponse() {
+		c.kind = sendWithTID
+	}
+	c.asked, c.addr = c.request.Addr, c.request.Addr
+	c.isTransfer = rawmad.MAD(c.request.Data).IsRMPP()
+	return nil
+}
+
+// deliver gives a finished call back to its caller.
+func (c *call) deliver() {
+	if c.inbox != nil {
+		c.inbox.put(c)
+	} else {
+		c.done <- struct{}{}
+	}
+}
+
+// result decodes the answer of a delivered call, and makes the call ready for reuse.
+func (c *call) result(resp *Message) (err error) {
+	if c.answered {
+		moveInto(resp, &c.response)
+	}
+	if c.err != nil {
+		h := &c.header
+		op := &OpError{Addr: c.addr, Class: h.Class, Method: h.Method, AttributeID: h.AttributeID, Modifier: h.Modifier, Err: c.err}
+		if c.answered {
+			op.Response = resp.clone()
+		} else if c.evidence {
+			op.Response = &Message{Addr: c.response.Addr}
+			_ = op.Response.UnmarshalBinary(c.response.Data[:min(len(c.response.Data), mad.Size)]) // checked on arrival
+		}
+		err = op
+	}
+	c.progress = progress{}
+	c.request.Data, c.response.Data = trimmed(c.request.Data), trimmed(c.response.Data)
+	return err
+}
+
+// spareCalls are those that Do and Send have finished with.
+type spareCalls struct {
+	mu    sync.Mutex
+	calls []*call
+}
+
+func (s *spareCalls) get() *call {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	last := len(s.calls) - 1
+	if last < 0 {
+		return &call{done: make(chan struct{}, 1)}
+	}
+	c := s.calls[last]
+	s.calls = s.calls[:last]
 	return c
 }
 
-// wakeBy makes the timer fire by c.deadline. One left from an earlier request
-// will do, which spares most requests the cost of setting it.
-func (c *call) wakeBy(now time.Time) {
-	if !now.Before(c.firesAt) || c.deadline.Before(c.firesAt) {
-		c.firesAt = c.deadline
-		c.timer.Reset(c.deadline.Sub(now))
+func (s *spareCalls) put(c *call) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.calls) < maxWindow {
+		s.calls = append(s.calls, c)
 	}
 }
 
-func (c *call) endTryAfter(d time.Duration) {
-	now := time.Now()
-	c.deadline = now.Add(d)
-	c.wakeBy(now)
+// A callList is a queue that a call can leave from the middle.
+type callList struct{ first, last *call }
+
+func (l *callList) push(c *call) {
+	if c.prev = l.last; l.last == nil {
+		l.first = c
+	} else {
+		l.last.next = c
+	}
+	l.last = c
 }
 
-// sleep waits for a signal, and reports false if ctx ended first.
-func (c *call) sleep(ctx context.Context) bool {
-	done := ctx.Done()
-	if done == nil {
-		<-c.wake
-		return true
+func (l *callList) remove(c *call) {
+	if c.prev == nil {
+		l.first = c.next
+	} else {
+		c.prev.next = c.next
 	}
-	select {
-	case <-c.wake:
-		return true
-	case <-done:
-		return false
+	if c.next == nil {
+		l.last = c.prev
+	} else {
+		c.next.prev = c.prev
 	}
+	c.prev, c.next = nil, nil
 }
 
-func (c *call) settled() bool { return c.answered || c.err != nil }
+// A deadlineHeap is a heap.Interface with the earliest deadline first.
+type deadlineHeap []*call
 
-func (c *call) fail(err error) {
-	if !c.settled() {
-		c.err = err
-		c.signal()
+func (h deadlineHeap) Len() int { return len(h) }
+
+func (h deadlineHeap) Less(i, j int) bool {
+	if h[i].deadline != h[j].deadline {
+		return h[i].deadline < h[j].deadline
 	}
+	return int32(h[i].tid-h[j].tid) < 0 // in the order of their start, so that a seeded run repeats
 }
 
-func (c *call) signal() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+func (h deadlineHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].heapPlace, h[j].heapPlace = i+1, j+1
 }
 
-func (a *Agent) acquire(ctx context.Context) (*call, error) {
-	if err := a.Err(); err != nil {
-		return nil, err
-	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	select {
-	case c := <-a.idleCalls:
-		return c, nil
-	default:
-	}
-	select {
-	case c := <-a.idleCalls:
-		return c, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	case <-a.Done():
-		return nil, a.Err()
-	}
+func (h *deadlineHeap) Push(x any) {
+	c := x.(*call)
+	*h = append(*h, c)
+	c.heapPlace = len(*h)
 }
 
-// release frees c's place in the window. A posted MAD cannot be recalled, so
-// the place of an abandoned call is held until its try ends.
-func (a *Agent) release(c *call) {
-	a.mu.Lock()
-	if c.abandoned && !c.settled() && !c.lost && a.Err() == nil {
-		a.goroutines.Go(func() {
-			_ = a.await(context.Background(), c)
-			a.mu.Lock()
-			c.abandoned = false
-			a.mu.Unlock()
-			a.release(c)
-		})
-		a.mu.Unlock()
-		return
-	}
-	x := a.unregister(c)
-	c.progress = progress{}
-	a.mu.Unlock()
-	if x != nil {
-		a.pump(x, &c.scratch)
-	}
-	c.mismatch = ""
-	c.request.Data, c.response.Data = trimmed(c.request.Data), trimmed(c.response.Data)
-	a.idleCalls <- c
-}
-
-// register makes c pending under a new TID.
-func (a *Agent) register(c *call) {
-	a.mu.Lock()
-	x := a.unregister(c)
-	for a.nextTID++; a.nextTID == 0 || a.pending[a.nextTID] != nil; a.nextTID++ {
-	}
-	c.progress, c.key = progress{}, exchangeKey{ours: true, tid: mad.TID(a.nextTID)}
-	a.pending[a.nextTID] = c
-	a.mu.Unlock()
-	if x != nil {
-		a.pump(x, &c.scratch)
-	}
-	const tidOffset = 8
-	binary.BigEndian.PutUint64(c.request.Data[tidOffset:], uint64(c.key.tid))
-}
-
-// unregister returns c's exchange if it had to be aborted.
-func (a *Agent) unregister(c *call) *exchange {
-	if tid := uint32(c.key.tid); a.pending[tid] == c {
-		delete(a.pending, tid)
-	}
-	return a.detach(c)
-}
-
-// The ways in which a try can end unanswered.
-var (
-	errLost     = errors.New("the Conn ended the try")
-	errNoAnswer = errors.New("the Agent's timer ended the try")
-)
-
-// backstop is how much longer than the Conn the Agent waits under Features.Retry.
-// The kernel reports nothing for most failed sends, nor after a STOP or ABORT.
-const backstop = 500 * time.Millisecond
-
-// roundTrip sends c's request until it is answered or its tries are used up.
-// It leaves c settled or abandoned.
-func (a *Agent) roundTrip(ctx context.Context, c *call) error {
-	a.register(c)
-	timeout, waited := a.cfg.Timeout, time.Duration(0)
-	isTransfer := isRMPP(a.binding.Class, c.request.Data)
-	for try := 0; ; try++ {
-		var began time.Time
-		if isTransfer {
-			began = time.Now()
-		}
-		err := a.try(ctx, c, timeout, try)
-		if !errors.Is(err, errLost) && !errors.Is(err, errNoAnswer) {
-			return err
-		}
-		waited += timeout
-		// A try that long was spent on segments, which the Conn has retried already.
-		if a.connSegments(c) && (errors.Is(err, errNoAnswer) || time.Since(began) >= 2*timeout) {
-			return a.timedOut(c, fmt.Errorf("%w: the peer did not answer the transfer, or stopped it", ErrTimeout))
-		}
-		if try >= a.cfg.Retries {
-			return a.timedOut(c, fmt.Errorf("%w: no answer to %s", ErrTimeout, describeTries(try+1, waited)))
-		}
-		a.count(&a.stats.Retries)
-		// A retry keeps its TID so that a slow answer still counts, unless the
-		// peer would take it for a finished transfer or the Conn still holds it.
-		if isTransfer || a.features.Retry && errors.Is(err, errNoAnswer) {
-			a.register(c)
-		}
-		timeout += min(timeout, a.cfg.MaxTimeout-timeout)
-	}
-}
-
-func describeTries(n int, waited time.Duration) string {
-	if n == 1 {
-		return fmt.Sprintf("1 try in %v", waited)
-	}
-	return fmt.Sprintf("%d tries in %v", n, waited)
-}
-
-func (a *Agent) timedOut(c *call, err error) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if c.settled() {
-		return c.err
-	}
-	a.stats.Timeouts++
-	if c.mismatch != "" {
-		err = fmt.Errorf("%w; an answer with %s was dropped", err, c.mismatch)
-	}
-	c.err = err
-	return err
-}
-
-// connSegments reports whether the Conn sends c's request as a transfer.
-func (a *Agent) connSegments(c *call) bool {
-	return a.features.RMPP && isRMPP(a.binding.Class, c.request.Data)
-}
-
-func (a *Agent) try(ctx context.Context, c *call, timeout time.Duration, try int) error {
-	if c.segmented {
-		if err := a.sendSegments(ctx, c, timeout); err != nil {
-			return err
-		}
-		c.endTryAfter(timeout)
-		return a.await(ctx, c)
-	}
-	wait := timeout
-	c.request.Timeout, c.request.Retries = timeout, 0
-	if a.connSegments(c) {
-		// Only the Conn can repeat a segment, and its timeout starts again at each ACK.
-		c.request.Retries = a.cfg.Retries
-		perSegment := time.Duration(len(c.request.Data)/mad.Size) * time.Millisecond
-		wait = timeout + time.Duration(min(float64(timeout)*float64(a.cfg.Retries)+float64(perSegment), float64(a.cfg.RMPP.MaxDuration)))
-	}
-	if a.features.Retry {
-		wait = max(wait, wait+backstop) // max guards against overflow
-	}
-	if try > 0 {
-		a.mu.Lock()
-		c.lost = false
-		a.mu.Unlock()
-	}
-	if err := a.send(ctx, &c.request); err != nil {
-		return a.interrupt(c, err, false)
-	}
-	c.endTryAfter(wait)
-	return a.await(ctx, c)
-}
-
-// await waits for c's answer or the end of its try.
-func (a *Agent) await(ctx context.Context, c *call) error {
-	for woken := false; ; woken = true {
-		a.mu.Lock()
-		p := c.progress
-		a.mu.Unlock()
-		switch {
-		case p.answered || p.err != nil:
-			return p.err
-		case a.Err() != nil:
-			return a.interrupt(c, a.Err(), false)
-		case p.receiving:
-		case p.lost:
-			return errLost
-		case woken:
-			now := time.Now()
-			if !now.Before(c.deadline) {
-				return errNoAnswer
-			}
-			c.wakeBy(now)
-		}
-		if !c.sleep(ctx) {
-			return a.interrupt(c, ctx.Err(), true)
-		}
-	}
-}
-
-// interrupt ends c with err, unless its answer has just come.
-func (a *Agent) interrupt(c *call, err error, posted bool) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if c.settled() {
-		return c.err
-	}
-	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
-		a.stats.Canceled++
-	}
-	// A transfer can be aborted, so only a plain request has to be waited out.
-	if c.abandoned = posted && !c.segmented && !c.receiving; !c.abandoned {
-		c.err = err
-	}
-	return err
+func (h *deadlineHeap) Pop() any {
+	last := len(*h) - 1
+	c := (*h)[last]
+	(*h)[last], *h, c.heapPlace = nil, (*h)[:last], 0
+	return c
 }

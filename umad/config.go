@@ -15,17 +15,24 @@ const NoRetries = -1
 // So does a negative one, unless its comment gives that a meaning.
 type Config struct {
 	// Timeout is how long the first try awaits an answer. The default is 1 s.
-	// Under Features.RMPP it must cover the whole transfer of the answer, and
-	// otherwise only its first segment.
+	// Under Features.RMPP it must cover the whole transfer of the answer (see
+	// Tries.TransferTimeout), and otherwise only its first segment. Retries are
+	// put off by up to half a timeout, so that many hosts do not retry at once,
+	// and the last try still ends on time.
 	Timeout time.Duration
 	// MaxTimeout makes each retry wait twice as long as the last, up to this.
 	// By default every try waits Timeout.
 	MaxTimeout time.Duration
 	// Retries is how many more tries follow an unanswered one. The default is
 	// 3. Use NoRetries for none.
+	//
+	// A request that is itself a transfer waits in one try as long as these
+	// three settings allow in all. It is then repeated at most twice if it only
+	// reads, and otherwise once.
 	Retries int
 	// Window is how many requests may be in flight; more wait their turn. The
-	// default is 16 and the most is 4096.
+	// default is 16 and the most is 4096. Under Features.Retry the most is what
+	// Linux will send: 16 for the SA class, and 128 for the SM classes and CM.
 	Window int
 	// BusyTimeout is how long a request is repeated, with backoff, while the
 	// answer is BUSY. The default is 10 s. A negative one returns the first BUSY.
@@ -38,8 +45,10 @@ type Config struct {
 	Handler Handler
 	// Workers is how many calls of Handler may run at once. The default is 8.
 	Workers int
-	// Backlog is how many requests may wait for a worker. The default is 256.
-	// More are dropped and counted, since the peer retries.
+	// Backlog is how many requests may wait for a worker. The default is 65,536,
+	// one for each host of a subnet. More are dropped and counted, since the
+	// peer retries. Those beyond the first 256 may use half of MaxMemory, and
+	// are dropped too after waiting for 10 s.
 	Backlog int
 
 	// RMPP holds the settings of each transfer. Under Features.RMPP only
@@ -65,13 +74,12 @@ func (c *Config) withDefaults() Config {
 		out = *c
 	}
 	out.Timeout = positiveOr(out.Timeout, time.Second)
-	out.MaxTimeout = max(out.MaxTimeout, out.Timeout)
 	out.Retries = nonZeroOr(out.Retries, 3)
-	out.Window = min(positiveOr(out.Window, 16), 4096)
+	out.Window = min(positiveOr(out.Window, 16), maxWindow)
 	out.BusyTimeout = nonZeroOr(out.BusyTimeout, 10*time.Second)
 	out.MaxRedirects = nonZeroOr(out.MaxRedirects, 4)
 	out.Workers = positiveOr(out.Workers, 8)
-	out.Backlog = positiveOr(out.Backlog, 256)
+	out.Backlog = positiveOr(out.Backlog, 1<<16)
 	out.RMPP = out.RMPP.WithDefaults()
 	out.MaxTransfers = positiveOr(out.MaxTransfers, 256)
 	out.MaxMemory = positiveOr(out.MaxMemory, int(min(4*int64(out.RMPP.MaxMessage), maxInt)))
@@ -81,7 +89,10 @@ func (c *Config) withDefaults() Config {
 	return out
 }
 
-const maxInt = int64(^uint(0) >> 1)
+const (
+	maxWindow = 4096
+	maxInt    = int64(^uint(0) >> 1)
+)
 
 func positiveOr[T int | time.Duration](v, fallback T) T {
 	if v > 0 {

@@ -2,7 +2,11 @@ package umad
 
 // HeldByTransfers returns the bytes that open transfers hold, plus one for each.
 func HeldByTransfers(a *Agent) int {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.transfers.total.memory + len(a.transfers.open)
+	t := &a.transfers
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.table.total.memory + len(t.table.open)
 }
+
+// HeldByBacklog returns the bytes that waiting requests are charged.
+func HeldByBacklog(a *Agent) int { return int(a.server.memory.Load()) }

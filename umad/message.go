@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
 )
-
-const rmppFlagsOffset = mad.HeaderSize + 2
 
 // Message is a whole request or response, however many MADs carry it.
 type Message struct {
@@ -51,18 +50,6 @@ func (f HandlerFunc) ServeMAD(ctx context.Context, req, resp *Message) error {
 	return f(ctx, req, resp)
 }
 
-func classHeaderOffset(c mad.Class) int {
-	if c.HasRMPP() {
-		return mad.HeaderSize + rmpp.HeaderSize
-	}
-	return mad.HeaderSize
-}
-
-// isRMPP reports whether b is a segment or a whole transfer.
-func isRMPP(c mad.Class, b []byte) bool {
-	return c.HasRMPP() && len(b) > rmppFlagsOffset && rmpp.Flags(b[rmppFlagsOffset])&rmpp.FlagActive != 0
-}
-
 // AppendBinary appends m as a [Packet] holds it: one MAD of [mad.Size] bytes,
 // or the headers of a transfer and then all of its data. m.Addr is left out.
 func (m *Message) AppendBinary(b []byte) ([]byte, error) {
@@ -71,7 +58,7 @@ func (m *Message) AppendBinary(b []byte) ([]byte, error) {
 
 func (m *Message) appendWithHeader(b []byte, h *mad.Header) ([]byte, error) {
 	class := h.Class
-	classOffset, dataOffset := classHeaderOffset(class), class.DataOffset()
+	classOffset, dataOffset := rawmad.ClassHeaderOffset(class), class.DataOffset()
 	if room := dataOffset - classOffset; len(m.ClassHeader) > room {
 		return b, fmt.Errorf("ClassHeader has %d bytes, but class %v has room for %d", len(m.ClassHeader), class, room)
 	}
@@ -89,7 +76,7 @@ func (m *Message) appendWithHeader(b []byte, h *mad.Header) ([]byte, error) {
 	clear(out[:min(size, mad.Size)])
 	_, _ = h.AppendBinary(out[:0])
 	if transfer {
-		copy(out[mad.HeaderSize:], []byte{rmpp.Version, byte(rmpp.TypeData), byte(rmpp.FlagActive)})
+		rawmad.MAD(out).SetRMPP(uint8(rmpp.TypeData), rawmad.RMPPActive, 0, 0, 0)
 	}
 	copy(out[classOffset:], m.ClassHeader)
 	copy(out[dataOffset:], m.Data)
@@ -115,8 +102,8 @@ func (m *Message) unmarshalHeaders(b []byte) (data []byte, err error) {
 	if len(b) < dataOffset {
 		return nil, fmt.Errorf("%w: %d bytes end inside the headers of class %v, which have %d", mad.ErrMalformed, len(b), class, dataOffset)
 	}
-	m.RMPP = isRMPP(class, b)
-	m.ClassHeader = append(m.ClassHeader[:0], b[classHeaderOffset(class):dataOffset]...)
+	m.RMPP = rawmad.MAD(b).IsRMPP()
+	m.ClassHeader = append(m.ClassHeader[:0], b[rawmad.ClassHeaderOffset(class):dataOffset]...)
 	return b[dataOffset:], nil
 }
 
@@ -124,4 +111,26 @@ func (m *Message) clone() *Message {
 	out := *m
 	out.ClassHeader, out.Data = slices.Clone(m.ClassHeader), slices.Clone(m.Data)
 	return &out
+}
+
+// keptBuffer is the largest buffer kept for reuse, so that one large message
+// does not pin its memory for the life of the Agent.
+const keptBuffer = 64 << 10
+
+func trimmed(b []byte) []byte {
+	if cap(b) > keptBuffer {
+		return nil
+	}
+	return b[:0]
+}
+
+// moveInto decodes p into m. A large message changes hands instead of being copied.
+func moveInto(m *Message, p *Packet) {
+	data, _ := m.unmarshalHeaders(p.Data) // its length was checked on arrival
+	m.Addr = p.Addr
+	if len(data) > keptBuffer && cap(m.Data) < len(data) {
+		m.Data, p.Data = data, nil
+		return
+	}
+	m.Data = append(m.Data[:0], data...)
 }

@@ -1,6 +1,7 @@
 package umad
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/ibwire/ibwire/mad"
@@ -34,33 +35,40 @@ func redirectTarget(from Addr, data []byte) (Addr, error) {
 	return to, nil
 }
 
-// redirect points c, and later requests for first, at target.
-func (a *Agent) redirect(c *call, first, target Addr) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.stats.Redirects++
-	a.wasRedirected.Store(true)
-	if len(a.redirects) >= maxRedirectsKept {
-		clear(a.redirects)
-	}
-	a.redirects[hostOf(first)], c.request.Addr = target, target
+// A redirectTable remembers where requests were sent on. The requester owns it.
+type redirectTable map[destination]Addr
+
+// A destination is what a redirect applies to: one queue pair in one partition.
+type destination struct {
+	host      host
+	qp        mad.QPN
+	partition uint16
 }
 
-func (a *Agent) recallRedirect(addr *Addr) bool {
-	if !a.wasRedirected.Load() {
+func destinationOf(addr Addr) destination {
+	return destination{hostOf(addr), addr.QP, uint16(cmp.Or(addr.PKey, mad.DefaultPKey).Partition())}
+}
+
+func (t *redirectTable) remember(asked, target Addr) {
+	if *t == nil || len(*t) >= maxRedirectsKept {
+		*t = redirectTable{}
+	}
+	(*t)[destinationOf(asked)] = target
+}
+
+// recall replaces addr if it was redirected, but not its choice of the local end.
+func (t *redirectTable) recall(addr *Addr) bool {
+	if len(*t) == 0 {
 		return false
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	target, ok := a.redirects[hostOf(*addr)]
+	target, ok := (*t)[destinationOf(*addr)]
 	if ok {
+		if target.PathBits = addr.PathBits; target.HasGRH() {
+			target.GRH.LocalGID = addr.GRH.LocalGID
+		}
 		*addr = target
 	}
 	return ok
 }
 
-func (a *Agent) forgetRedirect(first Addr) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	delete(a.redirects, hostOf(first))
-}
+func (t *redirectTable) forget(asked Addr) { delete(*t, destinationOf(asked)) }

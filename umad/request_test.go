@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -33,6 +34,16 @@ func seconds(values ...float64) (out []time.Duration) {
 		out = append(out, time.Duration(v*float64(time.Second)))
 	}
 	return out
+}
+
+// spreadFrom reports whether each time is the wanted one, or later by up to share of that.
+func spreadFrom(got, want []time.Duration, share float64) bool {
+	return slices.EqualFunc(got, want, func(g, w time.Duration) bool { return g >= w && float64(g-w) <= share*float64(w) })
+}
+
+// spreadBy reports whether each time is the wanted one, or later by less than limit.
+func spreadBy(got, want []time.Duration, limit time.Duration) bool {
+	return slices.EqualFunc(got, want, func(g, w time.Duration) bool { return g >= w && g < w+limit })
 }
 
 // TestRecordedExchanges has the Agent send each request as the C tools did, and take its real answer.
@@ -100,7 +111,7 @@ func TestTries(t *testing.T) {
 					t.Errorf("error %v", err)
 				}
 				times, tids := sendTimes(p)
-				if s := a.Stats(); !cmp.Equal(times, c.times) || tids != c.tids || s.Timeouts != 1 || int(s.Retries) != len(times)-1 || s.InFlight != 0 {
+				if s := a.Stats(); !spreadBy(times, c.times, max(c.cfg.MaxTimeout, time.Second)/2) || tids != c.tids || s.Timeouts != 1 || int(s.Retries) != len(times)-1 || s.InFlight != 0 {
 					t.Errorf("sent at %v under %d TIDs; %+v", times, tids, s)
 				}
 			})
@@ -186,7 +197,7 @@ func TestBusy(t *testing.T) {
 		})
 		a := newAgent(t, p, vendor, nil)
 		err := a.Do(t.Context(), get(), new(umad.Message))
-		if times, tids := sendTimes(p); err != nil || !cmp.Equal(times, seconds(0, 0.01, 0.03)) || tids != 3 || a.Stats().Busy != 2 {
+		if times, tids := sendTimes(p); err != nil || !spreadFrom(times, seconds(0, 0.01, 0.03), 0.5) || tids != 3 || a.Stats().Busy != 2 {
 			t.Errorf("error %v; sent at %v under %d TIDs", err, times, tids)
 		}
 
@@ -284,17 +295,14 @@ func TestStatusErrorKeepsTheAnswer(t *testing.T) {
 }
 
 func TestCancelReturnsAtOnceButHoldsTheWindow(t *testing.T) {
-	for name, c := range map[string]struct {
-		lateAnswer bool
-		times      []time.Duration
-	}{"until the try ends": {false, seconds(0, 1)}, "until its answer": {true, seconds(0, 0.5)}} {
+	for name, lateAnswer := range map[string]bool{"until the try ends": false, "until its answer": true} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				p := newPort()
 				p.answerWith(func(n int, sent umad.Packet) []umad.Packet {
 					if n > 0 {
 						return []umad.Packet{reply(p.log()[0].Packet), reply(sent)}
-					} else if c.lateAnswer {
+					} else if lateAnswer {
 						time.AfterFunc(500*time.Millisecond, func() { p.inbox <- reply(sent) })
 					}
 					return nil
@@ -310,7 +318,11 @@ func TestCancelReturnsAtOnceButHoldsTheWindow(t *testing.T) {
 				if err := a.Do(t.Context(), get(2), &resp); err != nil || resp.Data[0] != 2 {
 					t.Errorf("the next request: %v, %v", err, resp.Data[:1])
 				}
-				if times, _ := sendTimes(p); !cmp.Equal(times, c.times) || a.Stats().InFlight != 0 || a.Stats().Canceled != 1 {
+				want := p.log()[0].Timeout
+				if lateAnswer {
+					want = 500 * time.Millisecond
+				}
+				if times, _ := sendTimes(p); !cmp.Equal(times, []time.Duration{0, want}) || a.Stats().InFlight != 0 || a.Stats().Canceled != 1 {
 					t.Errorf("sent at %v; %+v", times, a.Stats())
 				}
 			})
@@ -424,24 +436,6 @@ func TestDeadRedirectTargetIsForgotten(t *testing.T) {
 					t.Errorf("%d requests failed, want %d", failed, failures)
 				}
 			})
-		})
-	}
-}
-
-// Linux retries the segments of a transfer, but never one that was acknowledged whole.
-func TestTriesOfATransferThatTheKernelSends(t *testing.T) {
-	for timeouts, want := range map[time.Duration][]time.Duration{1: seconds(0, 1, 2, 3), 4: seconds(0)} {
-		synctest.Test(t, func(t *testing.T) {
-			p := newPort()
-			p.features = umad.Features{Retry: true, RMPP: true}
-			p.play(func(sent umad.Packet) error {
-				time.AfterFunc(timeouts*sent.Timeout, func() { p.inbox <- umad.Packet{Data: sent.Data[:24], Err: umad.ErrTimeout} })
-				return nil
-			})
-			err := newAgent(t, p, vendor, nil).Do(t.Context(), set(nil), new(umad.Message))
-			if times, tids := sendTimes(p); !errors.Is(err, umad.ErrTimeout) || !cmp.Equal(times, want) || tids != len(want) {
-				t.Errorf("%v; sent at %v under %d TIDs", err, times, tids)
-			}
 		})
 	}
 }

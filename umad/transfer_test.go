@@ -90,6 +90,7 @@ func TestOneWayTransferIsDeliveredOnceThoughItsLastAckIsLost(t *testing.T) {
 }
 
 func TestAnswerThatNeverCompletes(t *testing.T) {
+	const askedThrice = 2*6500*time.Millisecond + 30*time.Second // only the last time with all of RMPP's patience
 	first := func(sent umad.Packet) umad.Packet { return segment(reply(sent), rmpp.TypeData, rmpp.FlagFirst, 1, 660) }
 	for name, c := range map[string]struct {
 		answer   func(umad.Packet) []umad.Packet
@@ -101,13 +102,13 @@ func TestAnswerThatNeverCompletes(t *testing.T) {
 		"segment 2 of 3 is lost": {
 			func(p umad.Packet) []umad.Packet {
 				return []umad.Packet{first(p), segment(reply(p), rmpp.TypeData, rmpp.FlagLast, 3, 220)}
-			}, time.Hour, func(err error) bool { return errors.Is(err, umad.ErrTimeout) }, 30 * time.Second, rmpp.TypeAbort,
+			}, time.Hour, func(err error) bool { return errors.Is(err, umad.ErrTimeout) }, askedThrice, rmpp.TypeAbort,
 		},
 		"another host sends the rest": {
 			func(p umad.Packet) []umad.Packet {
 				other := reply(p, func(m *umad.Message) { m.Addr.LID++ })
 				return []umad.Packet{first(p), segment(other, rmpp.TypeData, 0, 2, 0), segment(other, rmpp.TypeData, rmpp.FlagLast, 3, 220)}
-			}, time.Hour, func(err error) bool { return errors.Is(err, umad.ErrTimeout) }, 30 * time.Second, rmpp.TypeAbort,
+			}, time.Hour, func(err error) bool { return errors.Is(err, umad.ErrTimeout) }, askedThrice, rmpp.TypeAbort,
 		},
 		"ABORT": {
 			func(p umad.Packet) []umad.Packet {
@@ -143,6 +144,7 @@ func TestAnswerThatNeverCompletes(t *testing.T) {
 				start := time.Now()
 				var resp umad.Message
 				err := a.Do(ctx, get(), &resp)
+				synctest.Wait()
 				log := p.log()
 				if !c.check(err) || resp.Data != nil || time.Since(start) != c.took || rmppHeader(log[len(log)-1].Packet).Type != c.lastSent {
 					t.Errorf("%v after %v; last sent %+v", err, time.Since(start), rmppHeader(log[len(log)-1].Packet))
@@ -300,6 +302,55 @@ func TestTrapSentAsATransferIsRepressed(t *testing.T) {
 		}
 		if m.RMPP = true; s.Send(t.Context(), m) == nil {
 			t.Error("sent a TrapRepress as a transfer")
+		}
+	})
+}
+
+// oneSegment is a whole transfer of one byte.
+func oneSegment(method mad.Method, tid mad.TID, data byte) umad.Packet {
+	const payload = 4 + 1
+	return segment(incoming(clientLID, method, tid, []byte{data}), rmpp.TypeData, rmpp.FlagFirst|rmpp.FlagLast, 1, payload)
+}
+
+func TestQueuePairsOfOneHostMayShareATID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPort()
+		newAgent(t, p, serving(mad.MethodGet), &umad.Config{Handler: echo})
+		for _, qp := range []mad.QPN{1, 5} {
+			request := oneSegment(mad.MethodGet, 7, byte(qp))
+			request.Addr.QP = qp
+			p.inbox <- request
+			synctest.Wait()
+		}
+		var answered []byte
+		for _, sent := range p.log() {
+			if rmppHeader(sent.Packet).Type == rmpp.TypeData {
+				answered = append(answered, byte(sent.Addr.QP), decode(sent.Packet).Data[0])
+			}
+		}
+		if !bytes.Equal(answered, []byte{1, 1, 5, 5}) {
+			t.Errorf("QP and data of the answers: %v", answered)
+		}
+	})
+}
+
+// A repeat of a transfer that is remembered is not served again, which shows what is remembered.
+func TestFinishedTransfersAreForgottenInAFlood(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const flood = 4200
+		p := newPort()
+		a := newAgent(t, p, serving(mad.MethodSend), &umad.Config{Handler: echo})
+		isServed := func(tid mad.TID) bool {
+			before := a.Stats().Served
+			p.inbox <- oneSegment(mad.MethodSend, tid, 1)
+			synctest.Wait()
+			return a.Stats().Served > before
+		}
+		for tid := range mad.TID(flood) {
+			isServed(tid)
+		}
+		if newest, oldest := isServed(flood-1), isServed(0); newest || !oldest {
+			t.Errorf("served again: the newest %v, the oldest %v", newest, oldest)
 		}
 	})
 }

@@ -1,228 +1,285 @@
 package umad
 
 import (
-	"slices"
+	"errors"
+	"sync"
 	"time"
+
+	"github.com/ibwire/ibwire/internal/rawmad"
+	"github.com/ibwire/ibwire/rmpp"
 )
 
-const (
-	// A finished transfer is kept so that a lost last ACK can be repeated, for
-	// as long as Linux keeps one.
-	lingerTime  = 10 * time.Second
-	maxLingered = 4096
-	// stalledAfter is when a host's own silent transfer gives way to its new one.
-	stalledAfter = time.Second
-)
+// transfers owns all RMPP state and its limits, where the Conn leaves RMPP to
+// the Agent. Its methods do no I/O: whatever they want sent or passed on goes
+// into the outbox, which one goroutine works through in order.
+type transfers struct {
+	*link
+	requester *requester
+	server    *server
 
-// transferTable holds the exchanges, and bounds what peers can make them hold.
-type transferTable struct {
-	byKey    map[exchangeKey]*exchange
-	open     []*exchange // with a transfer under way, oldest first
-	lingered []lingering // oldest first
-	total    load
-	byHost   map[host]*load // our own requests count as the zero host
-
-	timer *time.Timer
-	armed time.Time
+	mu      sync.Mutex // guards what follows, and every exchange
+	closed  bool
+	table   exchangeTable
+	outbox  outbox
+	timer   *time.Timer
+	timerAt time.Time // zero if it is not set
 }
 
-type lingering struct {
-	*exchange
-	until time.Time
+func (t *transfers) init(l *link, r *requester, s *server) {
+	t.link, t.requester, t.server = l, r, s
+	t.outbox.sender = l.newErrand(t.emptyOutbox)
 }
 
-type load struct{ transfers, memory int }
-
-// share is an exchange's entry in the table.
-type share struct {
-	isOpen     bool
-	own        load
-	hostLoad   *load
-	lastActive time.Time
-	keptUntil  time.Time
-}
-
-func (a *Agent) startTransfers() {
-	a.transfers = transferTable{byKey: map[exchangeKey]*exchange{}, byHost: map[host]*load{}, timer: time.NewTimer(time.Hour)}
-	a.transfers.timer.Stop()
-	a.goroutines.Go(a.runTransferTimers)
-}
-
-func (a *Agent) runTransferTimers() {
-	t := &a.transfers
-	var due []*exchange
-	var scratch Packet
-	for {
-		select {
-		case <-t.timer.C:
-		case <-a.Done():
-			return
-		}
-		a.mu.Lock()
-		now := time.Now()
-		t.armed = time.Time{}
-		for _, x := range t.open {
-			if deadline := x.deadline(); deadline.After(now) {
-				t.arm(deadline, now)
-			} else {
-				due = append(due, x)
-			}
-		}
-		a.mu.Unlock()
-		for _, x := range due {
-			a.pump(x, &scratch)
-		}
-		clear(due)
-		due = due[:0]
+func (t *transfers) close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.closed = true
+	if t.timer != nil {
+		t.timer.Stop()
 	}
 }
 
-// deadline is the zero Time if a transfer has ended and is yet to be settled.
-func (x *exchange) deadline() time.Time {
+// sendForCall starts to send the message in p, which must stay as it is until
+// the transfer ends or is aborted. p.Timeout is how long an answer is awaited.
+func (t *transfers) sendForCall(key exchangeKey, p *Packet, call uint32, impatient bool) error {
+	now := time.Now()
+	sender, err := rmpp.NewSender(now, p.Data, &t.cfg.RMPP)
+	if err != nil {
+		return err
+	}
+	if p.Timeout > 0 {
+		sender.ExpectResponse()
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.table.byKey[key].isSending() {
+		return errors.New("a transfer with this TID is under way")
+	}
+	x := t.table.add(key, p.Addr)
+	x.sender, x.sendSize, x.sendMemory, x.answerWait = sender, len(p.Data), 0, p.Timeout
+	x.call, x.impatient, x.lastActive = call, impatient, now
+	t.table.account(x)
+	t.advance(x, now)
+	return nil
+}
+
+// sendAnswer starts to send a server's answer and keeps p.Data, or reports that there is no room.
+func (t *transfers) sendAnswer(key exchangeKey, p *Packet) bool {
+	now := time.Now()
+	sender, err := rmpp.NewSender(now, p.Data, &t.cfg.RMPP)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil || t.table.byKey[key].isSending() {
+		return false
+	}
+	x := t.table.add(key, p.Addr)
+	if x.receiver != nil {
+		sender.RespondTo(x.receiver)
+	}
+	x.sender, x.sendMemory, x.answerWait, x.call, x.lastActive = sender, cap(p.Data), 0, noCall, now
+	t.applyLimits(x, now)
+	refused := sender.Done()
+	if refused { // before its first segment, so the peer needs no ABORT
+		x.sender = nil
+		t.counters.dropped[overflow].Add(1)
+	}
+	t.advance(x, now)
+	return !refused
+}
+
+// isSending reports whether an answer with this key is on its way.
+func (t *transfers) isSending(key exchangeKey) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.table.byKey[key].isSending()
+}
+
+// receive passes an RMPP packet to its transfer. It reports false for a packet
+// that belongs to none and may start one.
+func (t *transfers) receive(key exchangeKey, p *Packet, now time.Time) (v verdict, known bool) {
+	m := rawmad.MAD(p.Data)
+	kind := rmpp.Type(m.RMPPType())
+	isControl := m.RMPPVersion() == rmpp.Version && kind > rmpp.TypeData && kind <= rmpp.TypeAbort
+	isTurnAround := isControl && !key.ours && kind == rmpp.TypeAck && m.RMPPSegment() == 0
+
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	x := t.table.find(key, now)
+	if x != nil && key.ours && !cameFrom(p.Addr, x.addr, m.Class()) {
+		return misaddressed, true
+	}
+	hasReceiver := x != nil && x.receiver != nil
+	var fresh bool
 	switch {
-	case !x.receiving && !x.sending():
-		return time.Time{}
-	case !x.receiving, x.sending() && x.sender.Deadline().Before(x.receiver.Deadline()):
-		return x.sender.Deadline()
+	case x != nil && x.sending() && kind != rmpp.TypeData:
+		fresh = x.sender.Receive(now, m)
+	case isTurnAround && (!hasReceiver || x.receiving): // a spare ACK
+		return accepted, true
+	case hasReceiver:
+		fresh = x.receiver.Receive(now, m)
+	default:
+		return late, isControl
 	}
-	return x.receiver.Deadline()
+	v, x.lastHeard = duplicate, now
+	if fresh {
+		v, x.lastActive = accepted, now
+	}
+	t.applyLimits(x, now)
+	t.advance(x, now)
+	return v, true
 }
 
-func (t *transferTable) arm(deadline, now time.Time) {
-	if deadline.Before(now) {
-		deadline = now
-	}
-	if t.armed.IsZero() || deadline.Before(t.armed) {
-		t.armed = deadline
-		t.timer.Reset(deadline.Sub(now))
-	}
-}
-
-func (t *transferTable) isSending(key exchangeKey) bool {
-	x := t.byKey[key]
-	return x != nil && x.sending() && !x.sender.Done()
-}
-
-func (t *transferTable) find(key exchangeKey, now time.Time) *exchange {
-	t.expire(now)
-	return t.byKey[key]
-}
-
-// add returns the exchange for key, which is new unless one is open or lingers.
-func (t *transferTable) add(key exchangeKey, addr Addr) *exchange {
-	x := t.byKey[key]
-	if x == nil {
-		x = &exchange{key: key}
-		t.byKey[key] = x
-	}
-	x.addr = addr
-	return x
-}
-
-// account brings the totals up to date with what x holds.
-func (t *transferTable) account(x *exchange) {
-	var now load
-	if x.sending() && !x.sender.Done() {
-		now = load{transfers: 1, memory: x.sendSize}
-	}
-	if x.receiving && x.receiver.Err() == nil {
-		now.memory += x.receiver.Memory()
-		if !x.receiver.Done() {
-			now.transfers = 1
+// startReceiving goes on with a transfer whose first segment receiver has taken.
+func (t *transfers) startReceiving(key exchangeKey, from Addr, receiver *rmpp.Receiver, call uint32, impatient bool, now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	x := t.table.add(key, t.complete(from))
+	if call != noCall {
+		if x.sending() { // the answer shows that the last ACK was lost
+			t.senderEnded(x, nil)
 		}
+		x.call, x.impatient = call, impatient
 	}
-	if x.key.ours {
-		now.transfers = 0 // the window bounds these
-	}
-	if !x.isOpen && (x.sending() || x.receiving) {
-		x.isOpen, t.open = true, append(t.open, x)
-	}
-	if now == x.own {
-		return
-	}
-	if x.own == (load{}) {
-		if x.hostLoad = t.byHost[x.key.host]; x.hostLoad == nil {
-			x.hostLoad = new(load)
-			t.byHost[x.key.host] = x.hostLoad
-		}
-	}
-	for _, l := range [...]*load{&t.total, x.hostLoad} {
-		l.transfers += now.transfers - x.own.transfers
-		l.memory += now.memory - x.own.memory
-	}
-	x.own = now
-	if *x.hostLoad == (load{}) {
-		delete(t.byHost, x.key.host)
+	x.receiver, x.receiving, x.lastActive, x.lastHeard = receiver, true, now, now
+	t.applyLimits(x, now)
+	t.advance(x, now)
+}
+
+// refuse stops a transfer that nobody wants, which spares the peer half a minute of repeats.
+func (t *transfers) refuse(from Addr, receiver *rmpp.Receiver, now time.Time) {
+	receiver.Abort(rmpp.StatusNoResources)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.postPackets(&exchange{addr: t.complete(from), receiver: receiver}, now)
+}
+
+// abort ends the transfers of a call that no longer wants them.
+func (t *transfers) abort(key exchangeKey, call uint32) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if x := t.table.byKey[key]; x != nil && x.call == call && x.isOpen {
+		x.giveWay()
+		t.advance(x, time.Now())
 	}
 }
 
-// schedule arms the timer for an open exchange, and retires one that has ended.
-func (t *transferTable) schedule(x *exchange, now time.Time) {
-	if x.sending() || x.receiving {
-		t.arm(x.deadline(), now)
-		return
+// applyLimits aborts transfers until the totals fit again, after x has grown.
+func (t *transfers) applyLimits(x *exchange, now time.Time) {
+	if x.receiving && x.receiver.Done() && x.receiver.Err() == nil && !x.key.ours && !t.server.hasRoom() {
+		// Once acknowledged, the request would not be sent again.
+		x.receiver.Abort(rmpp.StatusNoResources)
+		t.counters.dropped[overflow].Add(1)
 	}
-	if !x.isOpen {
-		return
-	}
-	i := slices.Index(t.open, x)
-	x.isOpen, t.open = false, slices.Delete(t.open, i, i+1)
-	if x.failed || x.receiver == nil {
-		delete(t.byKey, x.key)
-		return
-	}
-	x.keptUntil = now.Add(lingerTime)
-	t.lingered = append(t.lingered, lingering{x, x.keptUntil})
-	t.expire(now)
-}
-
-func (t *transferTable) expire(now time.Time) {
-	for len(t.lingered) > maxLingered || len(t.lingered) > 0 && now.After(t.lingered[0].until) {
-		oldest := t.lingered[0]
-		t.lingered[0], t.lingered = lingering{}, t.lingered[1:]
-		if !oldest.isOpen && oldest.keptUntil.Equal(oldest.until) && t.byKey[oldest.key] == oldest.exchange {
-			delete(t.byKey, oldest.key)
-		}
-	}
-}
-
-// enforceLimits aborts transfers until the totals fit again after grown grew.
-func (a *Agent) enforceLimits(grown *exchange, now time.Time) {
-	t := &a.transfers
-	for grown.own != (load{}) {
+	for t.table.account(x); x.own != (load{}); {
 		var measure func(*load) int
-		switch {
-		case t.total.transfers > a.cfg.MaxTransfers:
+		switch total := t.table.total; {
+		case total.transfers > t.cfg.MaxTransfers:
 			measure = func(l *load) int { return l.transfers }
-		case t.total.memory > a.cfg.MaxMemory-a.server.memory:
+		case total.memory > t.cfg.MaxMemory-int(t.server.memory.Load()):
 			measure = func(l *load) int { return l.memory }
 		default:
 			return
 		}
-		victim := t.victim(grown, measure, now)
-		victim.abort()
-		t.account(victim)
-		if victim != grown {
-			t.arm(now, now) // to send its STOP or ABORT
+		victim := t.table.victim(x, measure, now)
+		victim.giveWay()
+		if t.table.account(victim); victim != x {
+			t.advance(victim, now)
 		}
 	}
 }
 
-// victim picks the longest-silent transfer of the hosts that hold the most. If
-// grown's host is among those, grown gives way unless that one has stalled.
-func (t *transferTable) victim(grown *exchange, measure func(*load) int, now time.Time) *exchange {
-	victim := grown
-	for _, x := range t.open {
-		if measure(&x.own) == 0 {
-			continue
-		}
-		held, most := measure(x.hostLoad), measure(victim.hostLoad)
-		if held > most || held == most && x.lastActive.Before(victim.lastActive) {
-			victim = x
-		}
+// advance posts the packets that x has due, and behind them the end of each
+// transfer that is over, so that a caller who closes at once cannot cut off the last ACK.
+func (t *transfers) advance(x *exchange, now time.Time) {
+	t.postPackets(x, now)
+	if x.sending() && x.sender.Done() {
+		t.senderEnded(x, x.sender.Err())
 	}
-	if measure(victim.hostLoad) == measure(grown.hostLoad) && now.Sub(victim.lastActive) < stalledAfter {
-		return grown
+	if x.receiving && x.receiver.Done() {
+		t.receiverEnded(x)
 	}
-	return victim
+	t.table.account(x)
+	if x.sending() || x.receiving {
+		t.wakeFor(x, now)
+	} else {
+		t.table.retire(x, now)
+	}
+}
+
+func (t *transfers) senderEnded(x *exchange, err error) {
+	t.counters.segmentsResent.Add(uint64(x.sender.Resent()))
+	x.sender = nil
+	t.ended(x, &ending{call: x.call, err: err})
+}
+
+func (t *transfers) receiverEnded(x *exchange) {
+	x.receiving = false
+	e := &ending{call: x.call, err: x.receiver.Err(), message: Packet{Addr: x.addr, Data: x.receiver.Take()}}
+	if e.err == nil && !x.key.ours {
+		e.call, e.place = noCall, t.server.reserve(e.message.Data)
+	}
+	t.ended(x, e)
+}
+
+func (t *transfers) ended(x *exchange, e *ending) {
+	if e.err != nil {
+		t.counters.transfersFailed.Add(1)
+		x.failed, e.silent = true, x.silent
+	}
+	if e.call != noCall || e.message.Data != nil {
+		t.postNote(func() { t.passOn(e) })
+	}
+}
+
+func (t *transfers) passOn(e *ending) {
+	if e.call != noCall {
+		t.requester.transferEnded(e)
+	} else {
+		t.server.transferEnded(e)
+	}
+}
+
+// givesUpAt returns when an impatient exchange takes its peer to have restarted:
+// after longer than one that lives leaves between two repeats.
+func (t *transfers) givesUpAt(x *exchange) (at time.Time, ok bool) {
+	if !x.impatient || x.lastHeard.IsZero() {
+		return at, false
+	}
+	return x.lastHeard.Add(min(max(t.cfg.RMPP.Timeout, 3*kernelAckWait), forever) + backstop), true
+}
+
+func (t *transfers) wakeFor(x *exchange, now time.Time) {
+	at := x.deadline()
+	if limit, ok := t.givesUpAt(x); ok && limit.Before(at) {
+		at = limit
+	}
+	if x.resuming && !at.After(now) { // it is waiting for the outbox, not for the peer
+		return
+	}
+	if t.closed || !t.timerAt.IsZero() && !at.Before(t.timerAt) {
+		return
+	}
+	t.timerAt = at
+	if t.timer == nil {
+		t.timer = time.AfterFunc(at.Sub(now), t.expire)
+	} else {
+		t.timer.Reset(at.Sub(now))
+	}
+}
+
+// expire is the timer's callback.
+func (t *transfers) expire() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	t.timerAt = time.Time{}
+	// From the end, since an exchange that is over leaves the list.
+	for i := len(t.table.open) - 1; i >= 0; i-- {
+		x := t.table.open[i]
+		if limit, ok := t.givesUpAt(x); ok && !now.Before(limit) {
+			x.silent = true
+			x.abort(rmpp.StatusTooSlow, rmpp.StatusTooSlow)
+		}
+		t.advance(x, now)
+	}
 }

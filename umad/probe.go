@@ -1,0 +1,43 @@
+package umad
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ibwire/ibwire/internal/rawmad"
+	"github.com/ibwire/ibwire/mad"
+)
+
+// classPortInfo is the attribute that every class but the SM's must answer.
+const classPortInfo mad.AttributeID = 0x0001
+
+// planProbe arranges to ask the peer of c for its ClassPortInfo, if c is still
+// unanswered after its Timeout. While the Conn reassembles an answer we see
+// nothing, and only another request can tell a slow peer from a dead one.
+func (r *requester) planProbe(c *call, now time.Duration) {
+	class := c.header.Class
+	p := &call{progress: progress{ctx: r.ctx, kind: probe, probed: c}}
+	m := Message{
+		Addr:        c.addr,
+		Header:      mad.Header{Method: mad.MethodGet, AttributeID: classPortInfo},
+		ClassHeader: c.request.Data[rawmad.ClassHeaderOffset(class):class.DataOffset()], // for its key
+	}
+	if !class.HasRMPP() || p.prepare(r.link, &m) != nil {
+		return
+	}
+	p.Tries = Tries{Timeout: c.Timeout, MaxTimeout: c.MaxTimeout, Retries: c.Retries}
+	c.probe, p.state, p.spread = p, pausing, c.spread
+	r.setDeadline(p, now, c.Timeout)
+}
+
+func (r *requester) probeEnded(p *call) {
+	c := p.probed
+	if c == nil {
+		return
+	}
+	c.probe = nil
+	if errors.Is(p.err, ErrTimeout) && p.addr == c.addr {
+		r.withdraw(c, fmt.Errorf("%w for its ClassPortInfo, nor to the request itself", p.err))
+	}
+}

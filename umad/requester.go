@@ -1,0 +1,385 @@
+package umad
+
+import (
+	"container/heap"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ibwire/ibwire/internal/rawmad"
+	"github.com/ibwire/ibwire/mad"
+)
+
+// The requester owns the window, TIDs, tries and redirects. A caller sends the
+// first try itself if the window has room. Everything after that happens in the
+// receive loop, in the timer's callback and in one sending goroutine, so a
+// request needs no goroutine of its own and goes on while its caller is busy.
+type requester struct {
+	*link
+	transfers *transfers
+	window    int
+	seed      uint64
+	epoch     time.Time // deadlines count from here, which is cheaper than the time of day
+	spare     spareCalls
+
+	mu        sync.Mutex // guards what follows, and every call that is under way
+	closed    bool
+	stats     Stats
+	lastTID   uint32
+	pending   map[uint32]*call // every call that has a place in the window, by TID
+	queued    callList
+	due       callList
+	sender    errand
+	outgoing  Packet // belongs to the sender
+	deadlines deadlineHeap
+	timer     *time.Timer
+	timerAt   time.Duration // 0 if it is not set
+	redirects redirectTable
+}
+
+func (r *requester) init(l *link, t *transfers) {
+	r.link, r.transfers, r.epoch = l, t, time.Now()
+	r.window = min(l.cfg.Window, mostPosted(l.binding.Class, l.features))
+	r.lastTID, r.seed = seedsOf(l.conn)
+	r.pending = map[uint32]*call{}
+	r.sender = l.newErrand(r.sendDue)
+}
+
+func (r *requester) now() time.Duration { return time.Since(r.epoch) }
+
+// start begins a call, which is delivered exactly once, perhaps before start returns.
+func (r *requester) start(ctx context.Context, c *call, m *Message, kind callKind, tries Tries) {
+	c.ctx, c.kind = ctx, kind
+	if c.err = c.prepare(r.link, m); c.err != nil {
+		c.state = finished
+		c.deliver()
+		return
+	}
+	c.init(r.link, tries, rawmad.IsReadOnly(&c.header), c.isTransfer)
+	c.spread = spreadOf(r.seed, &c.request)
+
+	r.mu.Lock()
+	if !r.enter(c) {
+		r.mu.Unlock()
+		return
+	}
+	// A Pipeline's request must not overtake those that the sender has yet to send.
+	if r.segments(c) || c.inbox != nil && r.sender.running {
+		r.post(c)
+		r.mu.Unlock()
+		return
+	}
+	r.stamp(c, &c.request)
+	r.transmit(c, &c.request)
+	r.mu.Unlock()
+}
+
+// enter reports whether c has got a place in the window at once.
+func (r *requester) enter(c *call) bool {
+	switch {
+	case r.closed:
+		r.finish(c, r.err())
+	case r.stats.InFlight >= r.window:
+		c.state = queued
+		r.queued.push(c)
+	default:
+		r.admit(c)
+		return true
+	}
+	return false
+}
+
+func (r *requester) admit(c *call) {
+	c.hasPlace = true
+	r.stats.InFlight++
+	if c.kind != probe {
+		r.stats.Requests++
+	}
+	if c.kind == askAndWait {
+		c.redirected = r.redirects.recall(&c.addr)
+	}
+	r.renumber(c)
+}
+
+// renumber gives c a new TID, so that nothing sent under the old one reaches it.
+func (r *requester) renumber(c *call) {
+	if c.tid != 0 {
+		delete(r.pending, c.tid)
+	}
+	for r.lastTID++; r.lastTID == 0 || r.pending[r.lastTID] != nil; r.lastTID++ {
+	}
+	c.tid, c.copies = r.lastTID, 0
+	r.pending[c.tid] = c
+}
+
+// segments reports whether the Agent, not the Conn, sends c as a transfer.
+func (r *requester) segments(c *call) bool { return c.isTransfer && !r.features.RMPP }
+
+// post has the present try of c sent, without waiting for the Conn.
+func (r *requester) post(c *call) {
+	if !r.segments(c) {
+		c.state = due
+		r.due.push(c)
+		r.sender.start()
+		return
+	}
+	r.stamp(c, &c.request)
+	tid := rawmad.MAD(c.request.Data).TID()
+	c.state, c.key = transferring, ourKey(tid)
+	if c.header.IsResponse() {
+		c.key = theirKey(c.addr, tid)
+	}
+	if err := r.transfers.sendForCall(c.key, &c.request, c.tid, c.mayRestart()); err != nil {
+		r.finish(c, err)
+	}
+}
+
+// stamp makes p, which holds the data of c, into its present try.
+func (r *requester) stamp(c *call, p *Packet) {
+	c.state = posting
+	c.copies++
+	if c.kind != sendWithTID {
+		rawmad.MAD(p.Data).SetTID(mad.TID(c.tid))
+	}
+	p.Addr, p.Timeout, p.Retries = c.addr, 0, r.segmentRetries(p)
+	if c.wantsAnswer() {
+		p.Timeout = c.wait()
+		if c.isTransfer {
+			p.Retries = c.Retries
+		}
+	}
+}
+
+// transmit sends a stamped try. It lets go of the lock meanwhile, during which c
+// may be answered, cancelled or even reused.
+func (r *requester) transmit(c *call, p *Packet) {
+	ctx, tid, copies := c.ctx, c.tid, c.copies
+	r.mu.Unlock()
+	err := r.send(ctx, p)
+	r.mu.Lock()
+	switch {
+	case r.pending[tid] != c || c.state != posting || c.copies != copies:
+	case err != nil && ctx.Err() != nil:
+		if !r.features.Retry {
+			c.state = unstarted // no kernel holds it
+		}
+		r.abandon(c, err)
+	case err != nil || !c.wantsAnswer():
+		r.finish(c, err)
+	default:
+		r.await(c)
+	}
+}
+
+// sendDue is the sender: it sends retries, and the requests that had to queue.
+func (r *requester) sendDue() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := &r.outgoing
+	for c := r.due.first; c != nil; c = r.due.first {
+		if err := c.ctx.Err(); err != nil {
+			r.abandon(c, err)
+			continue
+		}
+		r.leaveState(c)
+		p.Data = append(p.Data[:0], c.request.Data...) // the caller may have c back before Send returns
+		r.stamp(c, p)
+		r.transmit(c, p)
+	}
+	p.Data = trimmed(p.Data)
+	r.sender.running = false
+}
+
+// await starts the wait for the answer to a try that has been sent.
+func (r *requester) await(c *call) {
+	now := r.now()
+	c.state = awaiting
+	r.setDeadline(c, now, r.tryLimit(c))
+	if c.TransferTimeout > 0 && c.probe == nil {
+		r.planProbe(c, now)
+	}
+}
+
+func (r *requester) setDeadline(c *call, now, after time.Duration) {
+	c.deadline = now + after
+	heap.Push(&r.deadlines, c)
+	r.setTimer(now)
+}
+
+// setTimer leaves a timer that will fire too early as it is: one needless
+// wake-up costs less than a reset for every request.
+func (r *requester) setTimer(now time.Duration) {
+	if len(r.deadlines) == 0 || r.timerAt != 0 && r.timerAt <= r.deadlines[0].deadline {
+		return
+	}
+	r.timerAt = r.deadlines[0].deadline
+	if r.timer == nil {
+		r.timer = time.AfterFunc(r.timerAt-now, r.expire)
+	} else {
+		r.timer.Reset(r.timerAt - now)
+	}
+}
+
+// expire is the timer's callback.
+func (r *requester) expire() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	now := r.now()
+	r.timerAt = 0
+	for len(r.deadlines) > 0 && r.deadlines[0].deadline <= now {
+		c := r.deadlines[0]
+		state := c.state
+		r.leaveState(c)
+		switch {
+		case c.kind == placeholder:
+			r.finish(c, nil)
+		case state == awaiting:
+			r.tryEnded(c, false)
+		case c.hasPlace || r.enter(c):
+			r.post(c)
+		}
+	}
+	r.setTimer(now)
+}
+
+// leaveState takes c out of whatever its state has put it in.
+func (r *requester) leaveState(c *call) {
+	switch c.state {
+	case queued:
+		r.queued.remove(c)
+	case due:
+		r.due.remove(c)
+	case awaiting, pausing:
+		heap.Remove(&r.deadlines, c.heapPlace-1)
+	case transferring, receiving:
+		r.transfers.abort(c.key, c.tid)
+	}
+	c.state = unstarted
+}
+
+// tryEnded follows a try that went unanswered, by the Conn's word or by our own timer.
+func (r *requester) tryEnded(c *call, byConn bool) {
+	unreported := r.features.Retry && !byConn
+	switch {
+	case c.ctx.Err() != nil:
+		r.abandon(c, c.ctx.Err())
+	case unreported && c.isTransfer && r.features.RMPP:
+		r.timedOut(c, fmt.Errorf("%w: the peer did not answer the transfer, or stopped it", ErrTimeout))
+	case c.isLastTry():
+		r.timedOut(c, c.unanswered())
+	default:
+		r.stats.Retries++
+		c.waited = min(c.waited+c.plainWait(), forever)
+		c.try++
+		// A retry keeps its TID so that a slow answer still counts, unless a
+		// transfer is involved or the Conn may still hold the TID.
+		if c.freshTIDs || unreported {
+			r.renumber(c)
+		}
+		r.post(c)
+	}
+}
+
+func (r *requester) timedOut(c *call, err error) {
+	r.stats.Timeouts++
+	if c.mismatch != "" {
+		err = fmt.Errorf("%w; an answer with %s was dropped", err, c.mismatch)
+	}
+	r.finish(c, err)
+}
+
+// askAgain sends c as a new request, with all of its tries, after a pause.
+func (r *requester) askAgain(c *call, pause time.Duration) {
+	r.leaveState(c)
+	r.renumber(c)
+	c.try, c.waited = 0, 0
+	if pause == 0 {
+		r.post(c)
+		return
+	}
+	c.state = pausing
+	r.setDeadline(c, r.now(), pause)
+}
+
+// finish ends c, gives its place to the next in the queue, and delivers it.
+func (r *requester) finish(c *call, err error) {
+	r.leaveState(c)
+	c.state, c.err = finished, err
+	// Even a cancelled request forgets: callers may never wait out a dead target.
+	if c.redirected && !c.answered {
+		r.redirects.forget(c.asked)
+	}
+	if p := c.probe; p != nil {
+		c.probe, p.probed = nil, nil
+		r.withdraw(p, nil)
+	}
+	if c.hasPlace {
+		delete(r.pending, c.tid)
+		r.stats.InFlight--
+	}
+	switch c.kind {
+	case placeholder:
+	case probe:
+		r.probeEnded(c)
+	default:
+		c.deliver()
+	}
+	for !r.closed && r.queued.first != nil && r.stats.InFlight < r.window {
+		next := r.queued.first
+		r.leaveState(next)
+		r.admit(next)
+		r.post(next)
+	}
+}
+
+// cancel ends c for a caller who has stopped waiting, unless it has just ended.
+func (r *requester) cancel(c *call, cause error, onlyIfQueued bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.state == queued || c.state != finished && !onlyIfQueued {
+		r.abandon(c, cause)
+	}
+}
+
+func (r *requester) abandon(c *call, cause error) {
+	if errors.Is(cause, context.Canceled) || errors.Is(cause, context.DeadlineExceeded) {
+		r.stats.Canceled++
+	}
+	if c.busy != nil {
+		cause = fmt.Errorf("%w while the answer was %w", cause, c.busy)
+	}
+	r.withdraw(c, cause)
+}
+
+// withdraw finishes c before its try has ended. A posted MAD cannot be recalled,
+// and the kernel goes on counting it, so a placeholder takes over its place.
+func (r *requester) withdraw(c *call, err error) {
+	if (c.state == posting || c.state == awaiting) && c.wantsAnswer() && !r.closed {
+		now, left := r.now(), r.tryLimit(c)
+		if c.state == awaiting {
+			left = c.deadline - now
+		}
+		holder := &call{progress: progress{kind: placeholder, state: awaiting, hasPlace: true, tid: c.tid}}
+		r.pending[c.tid], c.hasPlace = holder, false
+		r.setDeadline(holder, now, left)
+	}
+	r.finish(c, err)
+}
+
+// close fails every call, once the Agent has ended.
+func (r *requester) close() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.closed = true
+	for _, c := range r.pending {
+		r.finish(c, r.err())
+	}
+	for r.queued.first != nil {
+		r.finish(r.queued.first, r.err())
+	}
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+}
