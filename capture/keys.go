@@ -1,9 +1,12 @@
 package capture
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 
+	"github.com/ibwire/ibwire/internal/catalog"
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 )
 
@@ -11,21 +14,10 @@ import (
 // from malformed attributes, from classes that ibwire has no types for, and
 // from a table's segments, where a key may straddle two MADs.
 
-// A span is a range of bytes.
-type span struct{ start, end int64 }
-
-// headerKeys says where in a MAD each class keeps its key.
-var headerKeys = map[mad.Class]span{
-	mad.ClassSM:         {24, 32}, // M_Key
-	mad.ClassSMDirected: {24, 32},
-	mad.ClassSA:         {36, 44}, // SM_Key
-	mad.ClassPerf:       {24, 32}, // PM_Key
-	mad.ClassBaseboard:  {24, 32}, // B_Key
-	mad.ClassCongestion: {24, 32}, // CC_Key
-	mad.ClassDevMgt:     {36, 64}, // Access_Key, among bytes that are otherwise reserved
-	0x0a:                {24, 32}, // the classes of NVIDIA devices: VS_Key,
-	0x0b:                {24, 32}, // AM_Key
-	0x0c:                {24, 32}, // and N2N_Key
+// A keyMask has a 1 in each bit of an attribute or record that belongs to a key.
+type keyMask struct {
+	start int // of the attribute, in its MAD
+	bits  []byte
 }
 
 type attributeKind struct {
@@ -33,56 +25,119 @@ type attributeKind struct {
 	id    mad.AttributeID
 }
 
-func kindOf(h *mad.Header) attributeKind {
-	if h.Class == mad.ClassSMDirected {
-		return attributeKind{mad.ClassSM, h.AttributeID}
-	}
-	return attributeKind{h.Class, h.AttributeID}
-}
-
 const noticeID mad.AttributeID = 0x0002
 
-// attributeKeys says where in an attribute or record its key is.
-var attributeKeys = map[attributeKind]span{
-	{mad.ClassSM, 0x0015}:           {0, 8},   // PortInfo
-	{mad.ClassSM, 0x0020}:           {8, 16},  // SMInfo
-	{mad.ClassSA, 0x0012}:           {4, 12},  // PortInfoRecord
-	{mad.ClassSA, 0x0018}:           {12, 20}, // SMInfoRecord
-	{mad.ClassSA, 0x0031}:           {32, 48}, // ServiceRecord
-	{mad.ClassSA, 0x003b}:           {0, 16},  // ServiceAssociationRecord
-	{mad.ClassBaseboard, 0x0010}:    {0, 8},   // BKeyInfo
-	{mad.ClassCongestion, 0x0012}:   {0, 8},   // CongestionKeyInfo
+// unlistedKeys gives the bytes of the keys that no Schema marks as Secret.
+var unlistedKeys = map[attributeKind]struct{ start, end int }{
 	{mad.ClassSM, noticeID}:         {24, 32}, // the M_Key that trap 256 complains of
 	{mad.ClassSA, noticeID}:         {24, 32},
 	{mad.ClassBaseboard, noticeID}:  {24, 32}, // the B_Key of a violation
 	{mad.ClassCongestion, noticeID}: {26, 34}, // the CC_Key of a violation
+	{mad.ClassBaseboard, 0x0010}:    {0, 8},   // BKeyInfo
+	{mad.ClassCongestion, 0x0012}:   {0, 8},   // CongestionKeyInfo
+	{mad.ClassSM, 0xff50}:           {0, 8},   // the vendor key before NVIDIA's configuration space
+	// No open source has the layout of NVIDIA's KeyInfo attributes, so all of them goes.
+	{0x0b, 0x0010}: {0, 192},
+	{0x0c, 0x000f}: {0, 224},
 }
 
-// zeroKeys clears the keys in one MAD or one whole transfer.
-func zeroKeys(b []byte) {
-	p, err := parsePacket(b)
-	if err != nil {
-		if len(b) > 1 {
-			zeroHeaderKey(mad.Class(b[1]), b)
+// A keyFinder knows where the keys of ibwire's attributes and of a user's are. It
+// never changes.
+type keyFinder struct {
+	catalogs [2]*mad.Catalog
+	bits     map[*mad.Schema][]byte // only of those with a Secret field
+}
+
+func newKeyFinder(own *mad.Catalog) *keyFinder {
+	k := &keyFinder{catalogs: [2]*mad.Catalog{own, catalog.Builtin()}, bits: map[*mad.Schema][]byte{}}
+	for _, c := range k.catalogs {
+		for _, s := range c.Schemas() {
+			bits := bytes.Repeat([]byte{0xff}, s.Size)
+			s.Redact(bits)
+			for i := range bits {
+				bits[i] = ^bits[i]
+			}
+			if bits = bytes.TrimRight(bits, "\x00"); len(bits) > 0 {
+				k.bits[s] = bits
+			}
 		}
-		return
 	}
-	zeroHeaderKey(p.Class, b)
+	return k
+}
+
+// masks returns the keys of every layout that p's attribute may have. A user's Schema
+// adds to ours, and so cannot uncover a key.
+func (k *keyFinder) masks(p *packet) (masks []keyMask) {
+	for _, c := range k.catalogs {
+		for _, s := range c.Find(p.Class, p.oui(), p.AttributeID) {
+			if bits := k.bits[s]; bits != nil {
+				masks = append(masks, keyMask{rawmad.Start(s, p.Class), bits})
+			}
+		}
+	}
+	kind := attributeKind{p.Class, p.AttributeID}
+	if p.Class.IsSM() {
+		kind.class = mad.ClassSM
+	}
+	if key, ok := unlistedKeys[kind]; ok && !isHarmlessNotice(kind, p) {
+		bits := append(make([]byte, key.start), bytes.Repeat([]byte{0xff}, key.end-key.start)...)
+		masks = append(masks, keyMask{rawmad.AttributeOffset(p.Class), bits})
+	}
+	return masks
+}
+
+// isHarmlessNotice reports whether p is a Notice of the subnet that has
+// something other than a key where trap 256 has one.
+func isHarmlessNotice(kind attributeKind, p *packet) bool {
+	const badMKey = 256
+	return kind.id == noticeID && (kind.class == mad.ClassSM || kind.class == mad.ClassSA) &&
+		!p.isControl() && !p.isTable() && p.offset() == 0 && len(p.data) >= 6 && binary.BigEndian.Uint16(p.data[4:]) != badMKey
+}
+
+// zeroMAD clears the keys in one MAD or one whole transfer.
+func (k *keyFinder) zeroMAD(b []byte) {
+	p, err := parsePacket(b)
 	switch {
+	case err != nil:
+		if len(b) > 1 {
+			zeroHeaderKey(rawmad.MAD(b).Class(), b, 0)
+		}
 	case p.isControl():
+		zeroHeaderKey(p.Class, b, 0)
 		// Whatever follows the headers was copied from an unknown place.
-		if _, ok := attributeKeys[kindOf(&p.Header)]; ok {
+		if k.masks(&p) != nil {
 			clear(p.data)
 		}
-	case p.isSegment():
-		zeroDataKeys(&p, p.offset(), p.data)
 	default:
-		zeroDataKeys(&p, 0, p.data)
+		k.zero(&p, []run{{p.offset(), p.data}})
 	}
 }
 
-// wipe clears the part of b from start to end that exists, and reports whether
-// that changed anything. So do the functions that use it.
+// zero clears the keys in p's headers and in the pieces of its message's data, and
+// reports whether that changed anything. So do the functions that it uses.
+func (k *keyFinder) zero(p *packet, runs []run) bool {
+	changed := zeroHeaderKey(p.Class, p.head, 0)
+	masks := k.masks(p)
+	for _, key := range masks {
+		changed = key.clear(p.head, int64(key.start)) || changed // it may start in the class header
+	}
+	for _, r := range runs {
+		// The key of a class with no header of its own is part of the data.
+		changed = zeroHeaderKey(p.Class, r.data, int64(len(p.head))+r.offset) || changed
+		for _, key := range masks {
+			changed = key.clearRun(p, r) || changed
+		}
+	}
+	return changed
+}
+
+// zeroHeaderKey clears the class's key in b, which starts at the given byte of a MAD.
+func zeroHeaderKey(class mad.Class, b []byte, at int64) bool {
+	start, end := rawmad.KeySpan(class)
+	return wipe(b, int64(start)-at, int64(end)-at)
+}
+
+// wipe clears the part of b from start to end that exists.
 func wipe(b []byte, start, end int64) bool {
 	size := int64(len(b))
 	b = b[min(max(start, 0), size):min(max(end, 0), size)]
@@ -93,35 +148,26 @@ func wipe(b []byte, start, end int64) bool {
 
 func isZero(b []byte) bool { return !slices.ContainsFunc(b, func(c byte) bool { return c != 0 }) }
 
-func zeroHeaderKey(class mad.Class, b []byte) bool {
-	return wipe(b, headerKeys[class].start, headerKeys[class].end)
+func (key keyMask) clearRun(p *packet, r run) (changed bool) {
+	stride, size := int64(p.stride()), int64(len(r.data))
+	switch {
+	case stride >= int64(len(key.bits)):
+		for record := -(r.offset % stride); record < size; record += stride {
+			changed = key.clear(r.data, record) || changed
+		}
+		return changed
+	case p.isTable() && p.isActive(), p.Class == mad.ClassSA && r.offset > 0:
+		return wipe(r.data, 0, size) // no telling where the records start
+	}
+	return key.clear(r.data, int64(key.start-len(p.head))-r.offset)
 }
 
-// zeroDataKeys clears the keys in data, which starts at the given offset in
-// the data of the message that p heads.
-func zeroDataKeys(p *packet, offset int64, data []byte) (changed bool) {
-	kind := kindOf(&p.Header)
-	key, ok := attributeKeys[kind]
-	if !ok || offset == 0 && !p.isTable() && isHarmlessNotice(kind, data) {
-		return false
-	}
-	stride, size := int64(p.stride()), int64(len(data))
-	if stride < key.end {
-		if p.isTable() && p.isActive() || offset > 0 {
-			return wipe(data, 0, size) // no telling where the records start
-		}
-		return wipe(data, key.start, key.end)
-	}
-	for record := -(offset % stride); record < size; record += stride {
-		changed = wipe(data, record+key.start, record+key.end) || changed
+// clear zeroes the keys of an attribute that starts at the given byte of b, which may
+// lie outside it.
+func (key keyMask) clear(b []byte, at int64) (changed bool) {
+	for i := max(at, 0); i < min(at+int64(len(key.bits)), int64(len(b))); i++ {
+		changed = changed || b[i]&key.bits[i-at] != 0
+		b[i] &^= key.bits[i-at]
 	}
 	return changed
-}
-
-// isHarmlessNotice reports whether data is a Notice of the subnet that has
-// something other than a key where trap 256 has one.
-func isHarmlessNotice(kind attributeKind, data []byte) bool {
-	const badMKey = 256
-	return kind.id == noticeID && (kind.class == mad.ClassSM || kind.class == mad.ClassSA) &&
-		len(data) >= 6 && binary.BigEndian.Uint16(data[4:]) != badMKey
 }

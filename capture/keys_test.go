@@ -2,15 +2,14 @@ package capture_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"testing"
 
 	"github.com/ibwire/ibwire/capture"
+	"github.com/ibwire/ibwire/internal/catalog"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/sa"
-	"github.com/ibwire/ibwire/smp"
 )
 
 const filler, secret = 0x55, 0xee
@@ -67,7 +66,7 @@ func plant(b []byte, offset, size int) []byte {
 	return b
 }
 
-// The offsets are those of OpenSM's ib_types.h and of libibmad.
+// The offsets are those of OpenSM's ib_types.h, libibmad, mstflint and ibutils.
 func TestKeysInHeadersAndSingleAttributes(t *testing.T) {
 	single := func(class mad.Class, id mad.AttributeID) []byte {
 		return message(class, mad.MethodSet, id, mad.Size-class.DataOffset())
@@ -78,29 +77,33 @@ func TestKeysInHeadersAndSingleAttributes(t *testing.T) {
 		return b
 	}
 	for name, b := range map[string][]byte{
-		"M_Key":                 plant(single(mad.ClassSM, 0x11), 24, 8),
-		"directed M_Key":        plant(single(mad.ClassSMDirected, 0x11), 24, 8),
-		"SM_Key":                plant(single(mad.ClassSA, 0x11), 36, 8),
-		"PM_Key":                plant(single(mad.ClassPerf, 0x12), 24, 8),
-		"VS_Key":                plant(single(0x0a, 0x17), 24, 8),
-		"Access_Key":            plant(single(mad.ClassDevMgt, 0x10), 40, 8),
-		"B_Key and BKeyInfo":    plant(plant(single(mad.ClassBaseboard, 0x10), 24, 8), 64, 8),
-		"CC_Key and its info":   plant(plant(single(mad.ClassCongestion, 0x12), 24, 8), 64, 8),
-		"directed PortInfo":     plant(single(mad.ClassSMDirected, 0x15), 64, 8),
-		"trap 256":              plant(trap(mad.ClassSM, 256), 64+24, 8),
-		"report of trap 256":    plant(trap(mad.ClassSA, 256), 56+24, 8),
-		"B_Key violation":       plant(trap(mad.ClassBaseboard, 259), 64+24, 8),
-		"CC_Key violation":      plant(trap(mad.ClassCongestion, 0), 64+26, 8),
-		"trap 64 keeps its GID": plant(trap(mad.ClassSA, 64), 36, 8),
+		"M_Key":                      plant(single(mad.ClassSM, 0x11), 24, 8),
+		"directed M_Key":             plant(single(mad.ClassSMDirected, 0x11), 24, 8),
+		"SM_Key":                     plant(single(mad.ClassSA, 0x11), 36, 8),
+		"PM_Key":                     plant(single(mad.ClassPerf, 0x12), 24, 8),
+		"VS_Key":                     plant(single(0x0a, 0x17), 24, 8),
+		"class 0x09":                 plant(single(0x09, 0x50), 24, 8),
+		"configuration space by SMP": plant(single(mad.ClassSM, 0xff50), 64, 8),
+		"the same, directed":         plant(single(mad.ClassSMDirected, 0xff50), 64, 8),
+		"AM_Key and its info":        plant(plant(single(0x0b, 0x10), 24, 8), 64, 192),
+		"N2N_Key and its info":       plant(single(0x0c, 0x0f), 24, 232),
+		"Access_Key":                 plant(single(mad.ClassDevMgt, 0x10), 40, 8),
+		"B_Key and BKeyInfo":         plant(plant(single(mad.ClassBaseboard, 0x10), 24, 8), 64, 8),
+		"CC_Key and its info":        plant(plant(single(mad.ClassCongestion, 0x12), 24, 8), 64, 8),
+		"directed PortInfo":          plant(single(mad.ClassSMDirected, 0x15), 64, 8),
+		"trap 256":                   plant(trap(mad.ClassSM, 256), 64+24, 8),
+		"report of trap 256":         plant(trap(mad.ClassSA, 256), 56+24, 8),
+		"B_Key violation":            plant(trap(mad.ClassBaseboard, 259), 64+24, 8),
+		"CC_Key violation":           plant(trap(mad.ClassCongestion, 0), 64+26, 8),
+		"trap 64 keeps its GID":      plant(trap(mad.ClassSA, 64), 36, 8),
 	} {
 		t.Run(name, func(t *testing.T) { checkKeys(t, b) })
 	}
 }
 
-// This fails when an attribute with a key is added and attributeKeys is not told.
 func TestEveryKeyThatASchemaKnows(t *testing.T) {
 	found := 0
-	for _, s := range slices.Concat(smp.Schemas(), pma.Schemas(), sa.Schemas()) {
+	for _, s := range catalog.Builtin().Schemas() {
 		record := bytes.Repeat([]byte{filler}, (s.Size+7)&^7)
 		for f := range s.Leaves() {
 			if f.Secret {
@@ -113,7 +116,7 @@ func TestEveryKeyThatASchemaKnows(t *testing.T) {
 		found++
 		t.Run(s.Name, func(t *testing.T) {
 			single := message(s.Class, mad.MethodGetResp, s.ID, mad.Size-s.Class.DataOffset())
-			copy(single[s.Class.DataOffset():], record)
+			copy(single[cmp.Or(s.Offset, s.Class.DataOffset()):], record)
 			checkKeys(t, single)
 			if s.Class == mad.ClassSA {
 				// Among 25 records, one starts at each multiple of 8 in a segment.

@@ -3,13 +3,11 @@ package capture
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/catalog"
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/sa"
-	"github.com/ibwire/ibwire/smp"
 )
 
 // ErrIncomplete is wrapped by [Message.Err] when the capture holds only part
@@ -54,31 +52,19 @@ type Message struct {
 	Err error
 }
 
-var knownSchemas = sync.OnceValue(func() map[attributeKind]*mad.Schema {
-	known := map[attributeKind]*mad.Schema{}
-	for _, list := range [][]*mad.Schema{mad.Schemas(), smp.Schemas(), pma.Schemas(), sa.Schemas()} {
-		for _, s := range list {
-			if s.ID != 0 {
-				known[attributeKind{s.Class, s.ID}] = s
-			}
-		}
-	}
-	return known
-})
-
-// Schema describes the attribute that m's header names, even if m carries none
-// of it, as in an empty table. It returns nil for an unknown one.
+// Schema describes the attribute that m's header names. For one of ibwire's own it
+// does so even if m carries none of it, as in an empty table. It returns nil for an
+// unknown attribute, and for one whose layout the MAD does not settle.
 func (m *Message) Schema() *mad.Schema {
-	kind := kindOf(&m.Header)
-	if s := knownSchemas()[kind]; s != nil {
-		return s
+	switch {
+	case m.Attribute != nil:
+		return m.Attribute.Schema()
+	case len(m.Records) > 0:
+		return m.Records[0].Schema()
 	}
-	// A vendor may give the common attributes' numbers to anything.
-	if class := kind.class; class == mad.ClassSA || class == mad.ClassPerf || class == mad.ClassCM ||
-		class == mad.ClassDevMgt || class == mad.ClassSM && kind.id == noticeID {
-		return knownSchemas()[attributeKind{0, kind.id}]
-	}
-	return nil
+	var vendor mad.VendorHeader
+	_ = vendor.UnmarshalBinary(m.ClassHeader) // Find ignores the OUI in other classes
+	return catalog.Find(nil, m.Header.Class, vendor.OUI, m.Header.AttributeID)
 }
 
 // fail keeps the first cause, of which later faults tend to be the effect.
@@ -95,17 +81,12 @@ type run struct {
 }
 
 // decode fills in Attribute or Records from what is known of the data.
-func (m *Message) decode(p *packet, runs []run) {
-	schema := m.Schema()
+func (m *Message) decode(schema *mad.Schema, p *packet, runs []run) {
 	switch {
 	case schema == nil:
 	case !p.isTable():
 		if len(runs) > 0 && runs[0].offset == 0 && (len(runs[0].data) > 0 || m.Header.Err() == nil) {
-			data := runs[0].data
-			if p.Class.IsSM() {
-				data = data[:min(len(data), mad.SMDataSize)]
-			}
-			m.Attribute = m.unmarshal(schema, data)
+			m.Attribute = m.unmarshal(schema, rawmad.Attribute(schema, p.Class, m.ClassHeader, m.Data))
 		}
 	case m.Header.Err() == nil:
 		m.Records = []mad.Attribute{}
@@ -144,7 +125,7 @@ func (m *Message) decodeRecords(schema *mad.Schema, stride int, r run) {
 }
 
 func (m *Message) unmarshal(schema *mad.Schema, data []byte) mad.Attribute {
-	attribute := schema.New()
+	attribute := catalog.New(schema)
 	if err := attribute.UnmarshalBinary(data); err != nil {
 		m.fail(err)
 		return nil

@@ -2,20 +2,19 @@ package capture
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"slices"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
 )
 
 const (
-	rmppEnd = mad.HeaderSize + rmpp.HeaderSize
+	rmppEnd = rawmad.RMPPEnd
 	// rmppPayload is what PayloadLength counts in a full segment: the class
 	// header and the data.
-	rmppPayload       = mad.Size - rmppEnd
-	attributeOffsetAt = 44
+	rmppPayload = mad.Size - rmppEnd
 )
 
 // A packet is one MAD or one whole transfer, divided at its class's data
@@ -45,11 +44,12 @@ func (p *packet) headersOnly() packet {
 	return packet{Header: p.Header, rmpp: p.rmpp, head: bytes.Clone(p.head)}
 }
 
-func (p *packet) classHeaderOffset() int {
-	if p.Class.HasRMPP() {
-		return rmppEnd
+// oui returns 0 in a class that has none.
+func (p *packet) oui() mad.OUI {
+	if !p.Class.HasOUI() {
+		return 0
 	}
-	return mad.HeaderSize
+	return rawmad.MAD(p.head).OUI()
 }
 
 // room is how much data one MAD holds.
@@ -170,5 +170,5 @@ func (p *packet) stride() int {
 	if !p.isTable() {
 		return 0
 	}
-	return 8 * int(binary.BigEndian.Uint16(p.head[attributeOffsetAt:]))
+	return rawmad.MAD(p.head).RecordStride()
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/ibwire/ibwire/internal/catalog"
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
 )
@@ -29,13 +31,17 @@ type ReaderConfig struct {
 	// MaxMemory bounds the bytes that all open transfers hold, in the same
 	// way. Default: 256 MiB.
 	MaxMemory int
+	// Catalog adds your own attributes to ibwire's. They are decoded, in place
+	// of ibwire's where both have one, and their Secret fields are zeroed.
+	Catalog *mad.Catalog
 }
 
 // A Reader reads the messages of a capture as a stream, in the order in which
 // they were completed.
 type Reader struct {
-	in  *bufio.Reader
-	cfg ReaderConfig
+	in   *bufio.Reader
+	cfg  ReaderConfig
+	keys *keyFinder
 
 	frames  frameSource
 	decoder frameDecoder
@@ -62,6 +68,7 @@ func NewReader(r io.Reader, cfg *ReaderConfig) *Reader {
 	c.MaxMessage = cmp.Or(c.MaxMessage, 64<<20)
 	c.MaxTransfers = cmp.Or(c.MaxTransfers, 1024)
 	c.MaxMemory = cmp.Or(c.MaxMemory, 256<<20)
+	reader.keys = newKeyFinder(c.Catalog)
 	reader.transfers = newReassembler(c, reader.deliver)
 	return reader
 }
@@ -187,23 +194,14 @@ func (r *Reader) accept(m *Message, b []byte) {
 
 // deliver completes m from the headers in p and from runs, which it keeps.
 func (r *Reader) deliver(m *Message, p *packet, runs []run) {
-	head := bytes.Clone(p.head)
-	if !r.cfg.KeepKeys {
-		// The key of a class with no header of its own is part of the data.
-		if len(head) == mad.HeaderSize && len(runs) > 0 {
-			whole := append(head, runs[0].data...)
-			m.KeysZeroed = zeroHeaderKey(p.Class, whole)
-			runs[0].data = whole[mad.HeaderSize:]
-		}
-		m.KeysZeroed = zeroHeaderKey(p.Class, head) || m.KeysZeroed
-		for _, piece := range runs {
-			m.KeysZeroed = zeroDataKeys(p, piece.offset, piece.data) || m.KeysZeroed
-		}
-	}
-	m.Header, m.ClassHeader = p.Header, head[p.classHeaderOffset():]
+	own := p.headersOnly()
 	if len(runs) > 0 && runs[0].offset == 0 {
-		m.Data = runs[0].data
+		m.Data, own.data = runs[0].data, runs[0].data
 	}
-	m.decode(p, runs)
+	if !r.cfg.KeepKeys {
+		m.KeysZeroed = r.keys.zero(&own, runs)
+	}
+	m.Header, m.ClassHeader = p.Header, own.head[rawmad.ClassHeaderOffset(p.Class):]
+	m.decode(catalog.Find(r.cfg.Catalog, p.Class, p.oui(), p.AttributeID), p, runs)
 	r.ready = append(r.ready, m)
 }

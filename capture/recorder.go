@@ -14,6 +14,7 @@ import (
 	"github.com/google/gopacket"
 	"github.com/google/gopacket/pcapgo"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -22,6 +23,9 @@ import (
 type RecorderConfig struct {
 	// KeepKeys records keys as they were sent. By default they are zeroed.
 	KeepKeys bool
+	// Catalog adds your own attributes to ibwire's, so that their Secret fields
+	// are zeroed too.
+	Catalog *mad.Catalog
 }
 
 // A Recorder is a [umad.Transport] that passes everything on to another and
@@ -37,7 +41,7 @@ type RecorderConfig struct {
 // Close reports it.
 type Recorder struct {
 	transport umad.Transport
-	keepKeys  bool
+	keys      *keyFinder // nil to keep them
 
 	mu       sync.Mutex
 	lid      mad.LID
@@ -56,9 +60,14 @@ type Recorder struct {
 func NewRecorder(ctx context.Context, t umad.Transport, w io.Writer, cfg *RecorderConfig) (*Recorder, error) {
 	r := &Recorder{
 		transport: t,
-		keepKeys:  cfg != nil && cfg.KeepKeys,
 		buffered:  bufio.NewWriterSize(w, 64<<10),
 		frame:     gopacket.NewSerializeBuffer(),
+	}
+	if cfg == nil {
+		cfg = new(RecorderConfig)
+	}
+	if !cfg.KeepKeys {
+		r.keys = newKeyFinder(cfg.Catalog)
 	}
 	if _, err := r.Info(ctx); err != nil {
 		return nil, fmt.Errorf("capture: %w", err)
@@ -151,7 +160,7 @@ func (r *Recorder) record(p *umad.Packet, dir direction, wholeTransfers bool) {
 	if r.closed || r.err != nil {
 		return
 	}
-	now, headers := time.Now(), r.headers(p.Addr, mad.Class(p.Data[1]), dir)
+	now, headers := time.Now(), r.headers(p.Addr, rawmad.MAD(p.Data).Class(), dir)
 	count := 1
 	if transfer {
 		count = whole.segmentCount()
@@ -162,8 +171,8 @@ func (r *Recorder) record(p *umad.Packet, dir direction, wholeTransfers bool) {
 		} else {
 			r.scratch = padMAD(append(r.scratch[:0], p.Data...))
 		}
-		if !r.keepKeys {
-			zeroKeys(r.scratch)
+		if r.keys != nil {
+			r.keys.zeroMAD(r.scratch)
 		}
 		r.err = r.write(now, headers, r.scratch)
 	}

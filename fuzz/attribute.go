@@ -3,6 +3,7 @@ package fuzz
 import (
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -34,16 +35,26 @@ func Encodings(s *mad.Schema, v Validity) *rapid.Generator[[]byte] {
 }
 
 func decode[T any, P mad.Ptr[T]](t *rapid.T, b []byte) (value T) {
-	if err := P(&value).UnmarshalBinary(b); err != nil {
-		t.Skip(err) // a codec from outside this module may refuse values
+	switch err := P(&value).UnmarshalBinary(b); {
+	case err == nil:
+	case isGenerated(reflect.TypeFor[T]()):
+		t.Fatalf("%T cannot decode %d bytes that its Schema describes: %v", value, len(b), err)
+	default:
+		t.Skip(err) // a hand-written codec may refuse values
 	}
 	return value
+}
+
+// isGenerated reports whether madgen wrote a type's codec, which then takes any bits.
+func isGenerated(t reflect.Type) bool {
+	return t.Kind() == reflect.Struct && t.NumField() > 0 && t.Field(0).Tag.Get("mad") != ""
 }
 
 // A layout is a Schema with its single values listed.
 type layout struct {
 	*mad.Schema
-	leaves []leaf
+	leaves  []leaf
+	invalid error // what is wrong with the Schema, which fails every draw
 }
 
 type leaf struct {
@@ -52,7 +63,7 @@ type leaf struct {
 }
 
 func layoutOf(s *mad.Schema) *layout {
-	l := &layout{Schema: s}
+	l := &layout{Schema: s, invalid: s.Validate()}
 	for f := range s.Leaves() {
 		l.leaves = append(l.leaves, leaf{f, slices.Sorted(maps.Keys(f.Names))})
 	}
@@ -67,8 +78,11 @@ func layoutOf(s *mad.Schema) *layout {
 func (f *leaf) most() uint64 { return 1<<f.Width - 1 }
 
 func (l *layout) draw(t *rapid.T) []byte {
-	b := make([]byte, l.Size)
 	_ = maybe(t) // rapid refuses a generator that draws nothing, as that of an empty Schema would
+	if l.invalid != nil {
+		t.Fatal(l.invalid)
+	}
+	b := make([]byte, l.Size)
 	for i := range l.leaves {
 		l.leaves[i].draw(t, b)
 	}

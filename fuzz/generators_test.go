@@ -3,14 +3,13 @@ package fuzz_test
 import (
 	"bytes"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/ibwire/ibwire/fuzz"
+	"github.com/ibwire/ibwire/internal/catalog"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/rmpp"
 	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
@@ -18,7 +17,7 @@ import (
 	"pgregory.net/rapid"
 )
 
-var allSchemas = slices.Concat(mad.Schemas(), smp.Schemas(), pma.Schemas(), sa.Schemas())
+var allSchemas = catalog.Builtin().Schemas()
 
 // reaches fails unless each of the named cases turns up among the generator's first values.
 func reaches[T any](t *testing.T, g *rapid.Generator[T], cases map[string]func(T) bool) {

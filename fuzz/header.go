@@ -1,12 +1,9 @@
 package fuzz
 
 import (
-	"slices"
-
+	"github.com/ibwire/ibwire/internal/catalog"
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/sa"
-	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 	"pgregory.net/rapid"
 )
@@ -18,8 +15,8 @@ func Headers(v Validity) *rapid.Generator[mad.Header] {
 	return rapid.Custom(func(t *rapid.T) mad.Header {
 		class := oneOf(t, mad.ClassSM, mad.ClassSMDirected, mad.ClassSA, mad.ClassPerf, plainVendorClass, vendorClassWithOUI)
 		h := mad.Header{
-			BaseVersion: mad.BaseVersion, Class: class, ClassVersion: usualVersion(class),
-			Method: oneOf(t, usualMethods(class)...), AttributeID: oneOf(t, schemasOf(class)...).ID,
+			BaseVersion: mad.BaseVersion, Class: class, ClassVersion: rawmad.Version(class),
+			Method: oneOf(t, usualMethods(class)...), AttributeID: oneOf(t, catalog.Of(class, 0)...).ID,
 			TID: unsigned[mad.TID](t, 64), Modifier: unsigned[uint32](t, 32),
 		}
 		if class == mad.ClassSMDirected {
@@ -45,28 +42,14 @@ func Headers(v Validity) *rapid.Generator[mad.Header] {
 	})
 }
 
-func usualVersion(c mad.Class) uint8 {
-	if c == mad.ClassSA || c == mad.ClassCM || c == mad.ClassCongestion {
-		return 2
-	}
-	return 1
-}
-
 func usualMethods(c mad.Class) []mad.Method {
-	if c == mad.ClassSA {
+	switch c {
+	case mad.ClassCM:
+		return []mad.Method{mad.MethodSend, mad.MethodGet, mad.MethodSet}
+	case mad.ClassSA:
 		return []mad.Method{mad.MethodGet, mad.MethodGetTable, mad.MethodSet, mad.MethodDelete, mad.MethodGetMulti, mad.MethodGetTraceTable}
 	}
 	return []mad.Method{mad.MethodGet, mad.MethodSet}
-}
-
-// schemasOf returns this module's attributes of a class, the class's own before the shared ones.
-func schemasOf(c mad.Class) []*mad.Schema {
-	if c.IsSM() {
-		c = mad.ClassSM
-	}
-	return slices.DeleteFunc(slices.Concat(smp.Schemas(), sa.Schemas(), pma.Schemas(), mad.Schemas()), func(s *mad.Schema) bool {
-		return s.ID == 0 || s.Class != 0 && s.Class != c
-	})
 }
 
 // Addrs generates addresses of general services, with and without a GRH. A Valid one has a unicast

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ibwire/ibwire/internal/catalog"
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 	"pgregory.net/rapid"
@@ -14,7 +16,7 @@ import (
 // A Request is a generated message that prints readably. Its Addr and TID are left to the sender.
 type Request struct {
 	umad.Message
-	layout *layout // of Data, or nil
+	layout *layout // of the attribute, or nil
 }
 
 // Requests generates what a server bound as b may be asked. Each has one of b's Methods, or one that is
@@ -28,6 +30,7 @@ func Requests(b umad.Binding, v Validity, attributes ...*mad.Schema) *rapid.Gene
 	return rapid.Custom(func(t *rapid.T) Request {
 		r := g.draw(t)
 		spoil(t, v, &r, requestFlaws...)
+		r.place()
 		r.fit()
 		return r
 	})
@@ -40,12 +43,12 @@ type requestSource struct {
 
 func newRequestSource(b umad.Binding, attributes []*mad.Schema) *requestSource {
 	g := &requestSource{Binding: b}
-	g.Version = cmp.Or(b.Version, usualVersion(b.Class))
+	g.Version = cmp.Or(b.Version, rawmad.Version(b.Class))
 	if len(b.Methods) == 0 {
 		g.Methods = usualMethods(b.Class)
 	}
 	if len(attributes) == 0 {
-		attributes = schemasOf(b.Class)
+		attributes = catalog.Of(b.Class, b.OUI)
 	}
 	for _, s := range attributes {
 		g.layouts = append(g.layouts, layoutOf(s))
@@ -55,6 +58,9 @@ func newRequestSource(b umad.Binding, attributes []*mad.Schema) *requestSource {
 
 func (g *requestSource) draw(t *rapid.T) Request {
 	l := oneOf(t, g.layouts...)
+	if l.invalid != nil {
+		t.Fatal(l.invalid)
+	}
 	r := Request{layout: l}
 	r.Header = mad.Header{
 		BaseVersion: mad.BaseVersion, Class: g.Class, ClassVersion: g.Version,
@@ -121,6 +127,17 @@ var requestFlaws = []flaw[Request]{
 	},
 }
 
+// isPlaced reports whether the attribute's Schema says where in the MAD it starts.
+// Any other starts Data, as a program that uses only an Agent expects.
+func (r *Request) isPlaced() bool { return r.layout != nil && r.layout.Offset != 0 }
+
+// place moves the attribute, which is all of Data while it is drawn and spoiled.
+func (r *Request) place() {
+	if r.isPlaced() {
+		r.ClassHeader, r.Data = rawmad.Place(r.layout.Schema, r.Header.Class, r.ClassHeader, r.Data)
+	}
+}
+
 // fit cuts data that the class cannot carry.
 func (r *Request) fit() {
 	room := mad.Size - r.Header.Class.DataOffset()
@@ -139,11 +156,15 @@ func (r *Request) fit() {
 // GoString returns the method and the fields that are not zero, which is what rapid prints.
 func (r Request) GoString() string {
 	h := &r.Header
+	attribute := r.Data
+	if r.isPlaced() {
+		attribute = rawmad.Attribute(r.layout.Schema, h.Class, r.ClassHeader, r.Data)
+	}
 	text := fmt.Sprintf("%v %v attribute %v", h.Class, h.Method, h.AttributeID)
 	if r.layout != nil {
-		text = fmt.Sprintf("%v %v %s", h.Class, h.Method, r.layout.describe(r.Data))
+		text = fmt.Sprintf("%v %v %s", h.Class, h.Method, r.layout.describe(attribute))
 	}
-	if r.layout == nil || len(r.Data) != r.layout.Size {
+	if r.layout == nil || len(attribute) != r.layout.Size {
 		text += fmt.Sprintf(", %d bytes", len(r.Data))
 	}
 	if h.Modifier != 0 {

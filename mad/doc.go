@@ -8,8 +8,11 @@
 // so key their literals. Its [Schema] lets one piece of code print, parse, match
 // or fuzz any attribute; [AppendText] and [AppendJSON] are built on it.
 //
-// An attribute's JSON is for output: it hides keys and unknown bits, and
-// json.Unmarshal does not reverse it. To store one, use its AppendBinary.
+// The command madgen makes an Attribute of any tagged struct, and a [Catalog]
+// shows such attributes to package capture.
+//
+// An attribute's JSON reads back, but it leaves out keys and unknown bits: see
+// [ParseJSON]. To store all of one, use its AppendBinary.
 //
 // Nothing here prints a [Key].
 package mad

@@ -32,7 +32,8 @@ const (
 func (k Kind) IsInteger() bool { return k < KindGID }
 
 // A Field is one part of an attribute. Its methods work on the attribute's wire
-// form, b, and panic if that is shorter than the Schema's Size.
+// form, b. Those that return no error panic if the field does not lie inside b,
+// which cannot happen with a valid Schema and its Size in bytes.
 type Field struct {
 	Name string // the InfiniBand name
 	// Offset counts bits from the most significant bit of the outermost
@@ -81,6 +82,9 @@ func (f Field) Uint(b []byte) uint64 { return wire.Get(b, f.Offset, f.Width) }
 
 // SetUint sets an integer field. A value too wide for it is an error.
 func (f Field) SetUint(b []byte, v uint64) error {
+	if err := f.checkLayout(0, 8*len(b), 0); err != nil {
+		return err
+	}
 	if bits.Len64(v) > f.Width {
 		return wire.TooWide(f.Name, v, f.Width)
 	}
@@ -95,55 +99,19 @@ func (f Field) Bytes(b []byte) []byte {
 
 // Format returns the field's value as text that is safe for a terminal. The
 // elements of an array are joined by commas.
-func (f Field) Format(b []byte) string {
-	var parts []string
-	switch {
-	case f.Secret:
-		return f.formatSecret(b)
-	case f.Count > 0:
-		for i := range f.Count {
-			parts = append(parts, f.Index(i).Format(b))
-		}
-		return strings.Join(parts, ",")
-	}
-	switch f.Kind {
-	case KindHex:
-		return fmt.Sprintf("0x%0*x", (f.Width+3)/4, f.Uint(b))
-	case KindBool:
-		return strconv.FormatBool(f.Uint(b) != 0)
-	case KindEnum:
-		return wire.FormatEnum(f.Names, f.Uint(b))
-	case KindFlags:
-		return wire.FormatFlags(f.Names, f.Uint(b))
-	case KindGID:
-		return GID(f.Bytes(b)).String()
-	case KindText:
-		return Printable(beforeNUL(f.Bytes(b)))
-	case KindBytes:
-		return hex.EncodeToString(f.Bytes(b))
-	case KindStruct:
-		for _, sub := range f.Fields {
-			parts = append(parts, sub.Name+"="+sub.Format(b))
-		}
-		return "{" + strings.Join(parts, " ") + "}"
-	}
-	return strconv.FormatUint(f.Uint(b), 10)
-}
+func (f Field) Format(b []byte) string { return string(f.appendText(make([]byte, 0, 64), b, 0)) }
 
-func (f Field) formatSecret(b []byte) string {
-	for bit := range f.Width * max(f.Count, 1) {
-		if wire.Get(b, f.Offset+bit, 1) != 0 {
-			return Key(1).String()
-		}
-	}
-	return Key(0).String()
-}
+// AppendFormat appends to dst what Format returns, without allocating.
+func (f Field) AppendFormat(dst, b []byte) []byte { return f.appendText(dst, b, 0) }
 
 // Parse sets the field from text such as Format returns, except that a KindText
 // field takes the text as it is. Numbers are decimal, or hex after "0x", and
 // names ignore case. Missing bytes and elements at the end become zero. An error
 // leaves b alone, and lists the valid names.
 func (f Field) Parse(b []byte, text string) error {
+	if err := f.checkLayout(0, 8*len(b), 0); err != nil {
+		return err
+	}
 	scratch := append([]byte(nil), b...)
 	if err := f.parse(scratch, text); err != nil {
 		if f.Secret {
@@ -187,15 +155,20 @@ func (f Field) parseArray(b []byte, elements []string) error {
 	if len(elements) > f.Count {
 		return fmt.Errorf("%d elements do not fit in %d", len(elements), f.Count)
 	}
-	for bit := range f.Width * f.Count {
-		wire.Put(b, f.Offset+bit, 1, 0)
-	}
+	f.clear(b)
 	for i, text := range elements {
 		if err := f.Index(i).parse(b, text); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// clear zeroes as much of the field as b holds.
+func (f Field) clear(b []byte) {
+	for bit := f.Offset; bit < min(f.Offset+f.Width*max(f.Count, 1), 8*len(b)); bit++ {
+		b[bit/8] &^= 0x80 >> (bit % 8)
+	}
 }
 
 func (f Field) parseInteger(text string) (uint64, error) {

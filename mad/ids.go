@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+
+	"github.com/ibwire/ibwire/internal/wire"
 )
 
 // LID is a local identifier: a port's address within its subnet.
@@ -52,7 +54,9 @@ func ParseGUID(s string) (GUID, error) {
 }
 
 // String returns "0x" and 16 hex digits.
-func (g GUID) String() string { return fmt.Sprintf("0x%016x", uint64(g)) }
+func (g GUID) String() string {
+	return string(wire.AppendHex(append(make([]byte, 0, 18), "0x"...), uint64(g), 16))
+}
 
 // MarshalText returns the text of String.
 func (g GUID) MarshalText() ([]byte, error) { return []byte(g.String()), nil }
@@ -187,11 +191,12 @@ type PortState uint8
 
 // The port states.
 const (
-	PortNoChange PortState = 0 // in a Set
-	PortDown     PortState = 1
-	PortInit     PortState = 2
-	PortArmed    PortState = 3
-	PortActive   PortState = 4
+	// PortNoChange is for a Set.
+	PortNoChange PortState = 0 // NoChange
+	PortDown     PortState = 1 // Down
+	PortInit     PortState = 2 // Initialize
+	PortArmed    PortState = 3 // Armed
+	PortActive   PortState = 4 // Active
 )
 
 var portStateNames = map[PortState]string{

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // Trap is the number of a generic trap. Package smp names those of a subnet.
@@ -72,11 +73,19 @@ func (n Notice) Format(f fmt.State, _ rune) {
 	_, _ = f.Write(text)
 }
 
-func redactNotice(b []byte) {
-	const badMKeyTrap, keyStart, keyEnd = 256, 24, 32
-	if len(b) > keyStart && b[0]&0x80 != 0 && binary.BigEndian.Uint16(b[4:]) == badMKeyTrap {
-		clear(b[keyStart:min(keyEnd, len(b))])
+// noticeKeyStart is where a Notice of trap 256 has the M_Key that it reports.
+const noticeKeyStart = 24
+
+// redactNotice zeroes the M_Key that a Notice of trap 256 reports, and tells
+// whether there was one.
+func redactNotice(b []byte) (hadKey bool) {
+	const badMKeyTrap = 256
+	if len(b) > noticeKeyStart && b[0]&0x80 != 0 && binary.BigEndian.Uint16(b[4:]) == badMKeyTrap {
+		key := b[noticeKeyStart:min(noticeKeyStart+8, len(b))]
+		hadKey = slices.Max(key) != 0
+		clear(key)
 	}
+	return hadKey
 }
 
 // InformInfo subscribes to notices, or ends a subscription.

@@ -1,111 +1,123 @@
 package mad
 
 import (
+	"encoding/hex"
 	"fmt"
+	"net/netip"
 	"strconv"
-	"unicode/utf16"
+
+	"github.com/ibwire/ibwire/internal/wire"
 )
 
 // AppendText appends a line of "Name: value" for each field of a, with nested
 // attributes indented. Keys are redacted and text is made [Printable].
 func AppendText(b []byte, a Attribute) ([]byte, error) {
-	encoded, err := encodeForPrinting(a)
+	s, encoded, err := encodeWhole(a)
 	if err != nil {
 		return b, err
-	}
-	return appendLines(b, a.Schema().Fields, encoded, ""), nil
-}
-
-// AppendJSON appends a as a JSON object whose keys are the InfiniBand field
-// names. Nested attributes nest, enums are names, GUIDs and other 64-bit
-// identifiers are strings of hex, and keys are redacted.
-func AppendJSON(b []byte, a Attribute) ([]byte, error) {
-	encoded, err := encodeForPrinting(a)
-	if err != nil {
-		return b, err
-	}
-	return appendJSONValue(b, Field{Kind: KindStruct, Fields: a.Schema().Fields}, encoded), nil
-}
-
-func encodeForPrinting(a Attribute) ([]byte, error) {
-	s := a.Schema()
-	encoded, err := a.AppendBinary(make([]byte, 0, s.Size))
-	if err != nil {
-		return nil, err
-	}
-	if len(encoded) < s.Size {
-		return nil, fmt.Errorf("%s encodes as %d bytes, but its Schema says %d", s.Name, len(encoded), s.Size)
 	}
 	if s == &schemaNotice {
 		redactNotice(encoded)
 	}
-	return encoded, nil
+	return appendLines(b, s.Fields, encoded, 0), nil
 }
 
-func appendLines(b []byte, fields []Field, encoded []byte, indent string) []byte {
-	width := 0
-	for _, f := range fields {
-		width = max(width, len(f.Name)+1)
+// encodeWhole returns a wire form of a inside which all its Schema's fields lie.
+func encodeWhole(a Attribute) (*Schema, []byte, error) {
+	s := a.Schema()
+	if err := s.checkLayout(); err != nil {
+		return nil, nil, err
 	}
-	for _, f := range fields {
+	encoded, err := a.AppendBinary(make([]byte, 0, s.Size))
+	if err == nil && len(encoded) < s.Size {
+		err = fmt.Errorf("%s encodes as %d bytes, but its Schema says %d", s.Name, len(encoded), s.Size)
+	}
+	return s, encoded, err
+}
+
+func appendLines(b []byte, fields []Field, encoded []byte, indent int) []byte {
+	width := 0
+	for i := range fields {
+		width = max(width, len(fields[i].Name))
+	}
+	for i := range fields {
+		f := &fields[i]
+		b = append(append(appendSpaces(b, indent), f.Name...), ':')
 		if f.Kind == KindStruct && f.Count == 0 && !f.Secret {
-			b = fmt.Appendf(b, "%s%s:\n", indent, f.Name)
-			b = appendLines(b, f.Fields, encoded, indent+"  ")
+			b = appendLines(append(b, '\n'), f.Fields, encoded, indent+2)
 		} else {
-			b = fmt.Appendf(b, "%s%-*s %s\n", indent, width, f.Name+":", f.Format(encoded))
+			b = append(f.appendText(appendSpaces(b, width-len(f.Name)+1), encoded, 0), '\n')
 		}
 	}
 	return b
 }
 
-func appendJSONValue(b []byte, f Field, encoded []byte) []byte {
-	switch {
-	case f.Secret:
-	case f.Count > 0:
-		b = append(b, '[')
-		for i := range f.Count {
-			b = appendJSONValue(appendComma(b, i), f.Index(i), encoded)
-		}
-		return append(b, ']')
-	case f.Kind == KindStruct:
-		b = append(b, '{')
-		for i, sub := range f.Fields {
-			b = append(appendJSONString(appendComma(b, i), sub.Name), ':')
-			b = appendJSONValue(b, sub, encoded)
-		}
-		return append(b, '}')
-	case f.Kind == KindUint, f.Kind == KindHex && f.Width <= 32:
-		return strconv.AppendUint(b, f.Uint(encoded), 10)
-	case f.Kind == KindBool:
-		return strconv.AppendBool(b, f.Uint(encoded) != 0)
-	case f.Kind == KindText:
-		return appendJSONString(b, beforeNUL(f.Bytes(encoded)))
+func appendSpaces(b []byte, n int) []byte {
+	const spaces = "                                "
+	for ; n > len(spaces); n -= len(spaces) {
+		b = append(b, spaces...)
 	}
-	return appendJSONString(b, f.Format(encoded))
+	return append(b, spaces[:n]...)
 }
 
-func appendComma(b []byte, index int) []byte {
-	if index == 0 {
-		return b
+// The printers take a shift in place of calling Field.Index, which allocates: it
+// is how many bits the elements being printed lie past the first of their arrays.
+
+// appendText appends the field with all its elements.
+func (f *Field) appendText(dst, b []byte, shift int) []byte {
+	if f.Secret {
+		return append(dst, f.secretText(b, shift)...)
 	}
-	return append(b, ',')
+	dst = f.appendElement(dst, b, shift)
+	for i := 1; i < f.Count; i++ {
+		dst = f.appendElement(append(dst, ','), b, shift+i*f.Width)
+	}
+	return dst
 }
 
-// appendJSONString escapes more than encoding/json, which lets DEL and the C1
-// controls through to a terminal. Invalid UTF-8 becomes U+FFFD.
-func appendJSONString(b []byte, s string) []byte {
-	b = append(b, '"')
-	for _, r := range s {
-		switch {
-		case r == '"' || r == '\\':
-			b = append(b, '\\', byte(r))
-		case strconv.IsGraphic(r):
-			b = append(b, string(r)...)
-		default:
-			for _, unit := range utf16.AppendRune(nil, r) {
-				b = fmt.Appendf(b, `\u%04x`, unit)
+func (f *Field) appendElement(dst, b []byte, shift int) []byte {
+	switch f.Kind {
+	case KindHex:
+		return wire.AppendHex(append(dst, "0x"...), f.uintAt(b, shift), (f.Width+3)/4)
+	case KindBool:
+		return strconv.AppendBool(dst, f.uintAt(b, shift) != 0)
+	case KindEnum:
+		return wire.AppendEnum(dst, f.Names, f.uintAt(b, shift))
+	case KindFlags:
+		return wire.AppendFlags(dst, f.Names, f.uintAt(b, shift))
+	case KindGID:
+		return netip.AddrFrom16([16]byte(f.bytesAt(b, shift))).AppendTo(dst)
+	case KindText:
+		return appendPrintable(dst, beforeNUL(f.bytesAt(b, shift)))
+	case KindBytes:
+		return hex.AppendEncode(dst, f.bytesAt(b, shift))
+	case KindStruct:
+		dst = append(dst, '{')
+		for i := range f.Fields {
+			if i > 0 {
+				dst = append(dst, ' ')
 			}
+			sub := &f.Fields[i]
+			dst = sub.appendText(append(append(dst, sub.Name...), '='), b, shift)
+		}
+		return append(dst, '}')
+	}
+	return strconv.AppendUint(dst, f.uintAt(b, shift), 10)
+}
+
+func (f *Field) uintAt(b []byte, shift int) uint64 { return wire.Get(b, f.Offset+shift, f.Width) }
+
+func (f *Field) bytesAt(b []byte, shift int) []byte {
+	return b[(f.Offset+shift)/8 : (f.Offset+shift+f.Width+7)/8]
+}
+
+// secretText says only whether any bit of the field is set.
+func (f *Field) secretText(b []byte, shift int) string {
+	start := f.Offset + shift
+	for end := start + f.Width*max(f.Count, 1); start < end; start += 64 {
+		if wire.Get(b, start, min(64, end-start)) != 0 {
+			return Key(1).String()
 		}
 	}
-	return append(b, '"')
+	return Key(0).String()
 }

@@ -5,9 +5,11 @@ import (
 	"iter"
 	"strconv"
 	"strings"
+
+	"github.com/ibwire/ibwire/internal/wire"
 )
 
-//go:generate go run ../internal/madgen
+//go:generate go run ../cmd/madgen
 
 // An Attribute is the payload of a MAD. A type outside this module can be one,
 // and then works with the same clients and printers.
@@ -35,8 +37,16 @@ type Schema struct {
 	// Class is ClassSM for both SM classes, and 0 for an attribute that every
 	// class has.
 	Class Class
+	// OUI names the vendor, in a class that [Class.HasOUI].
+	OUI OUI
+	// ClassVersion is 0 for the class's usual one, which is 1 for a vendor's.
+	ClassVersion uint8
 	// ID is 0 for a layout that is only part of a MAD, such as a class header.
+	// Beside an OUI, 0 is an ID like any other.
 	ID AttributeID
+	// Offset is the byte of the MAD at which the attribute starts, or 0 for
+	// [Class.DataOffset]. In NVIDIA's class 0x0a it is 32, after the key.
+	Offset int
 	// Size is the encoded length in bytes.
 	Size int
 	// MinSize is the length of the attribute as first published. Fields missing
@@ -57,6 +67,9 @@ func (s *Schema) CheckSize(n int) error {
 	if n >= need {
 		return nil
 	}
+	if err := s.checkLayout(); err != nil {
+		return fmt.Errorf("%w: %w", ErrMalformed, err)
+	}
 	for f := range s.Leaves() {
 		if f.Offset+f.Width > 8*n {
 			return fmt.Errorf("%w: %s needs %d bytes, and %d cut field %s", ErrMalformed, s.Name, need, n, f.Name)
@@ -67,8 +80,12 @@ func (s *Schema) CheckSize(n int) error {
 
 // Leaves yields every single value in order, with structs and arrays expanded.
 // Each is named by its path, as in "NodeInfo.NodeGUID" or "Entries[3].Weight".
+// A Schema whose fields contradict it yields none: see [Schema.Validate].
 func (s *Schema) Leaves() iter.Seq[Field] {
 	return func(yield func(Field) bool) {
+		if s.checkLayout() != nil {
+			return
+		}
 		walkFields(s.Fields, "", func(f Field) bool {
 			return f.Count > 0 || f.Kind == KindStruct || yield(f)
 		})
@@ -95,7 +112,10 @@ func walkFields(fields []Field, prefix string, visit func(Field) bool) bool {
 // path. Case and underscores are ignored, and the least nested match wins. The
 // error lists the valid names.
 func (s *Schema) Field(name string) (Field, error) {
-	fold := func(s string) string { return "." + strings.ToLower(strings.ReplaceAll(s, "_", "")) }
+	if err := s.checkLayout(); err != nil {
+		return Field{}, err
+	}
+	fold := func(s string) string { return "." + wire.FoldName(s) }
 	var best []Field
 	var valid []string
 	want, bestDepth := fold(name), 0
@@ -125,8 +145,13 @@ func (s *Schema) Field(name string) (Field, error) {
 }
 
 // Redact zeroes the keys in b, an encoded attribute that may be cut short. They
-// are the Secret fields, and the M_Key that a Notice of trap 256 reports.
+// are the Secret fields, and the M_Key that a Notice of trap 256 reports. If the
+// Schema's fields contradict it, no byte is known to be harmless and all are zeroed.
 func (s *Schema) Redact(b []byte) {
+	if s.checkLayout() != nil {
+		clear(b)
+		return
+	}
 	redactFields(s.Fields, b)
 	if s == &schemaNotice {
 		redactNotice(b)
@@ -137,9 +162,7 @@ func redactFields(fields []Field, b []byte) {
 	for _, f := range fields {
 		switch {
 		case f.Secret:
-			for bit := f.Offset; bit < min(f.Offset+f.Width*max(f.Count, 1), 8*len(b)); bit++ {
-				b[bit/8] &^= 0x80 >> (bit % 8)
-			}
+			f.clear(b)
 		case f.Count == 0:
 			redactFields(f.Fields, b)
 		case f.Kind == KindStruct:

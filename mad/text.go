@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 )
 
@@ -26,7 +25,7 @@ func NewText(s string) Text {
 
 // String returns the bytes before the first NUL, as the fabric sent them. Pass
 // them through [Printable] on the way to a terminal.
-func (t Text) String() string { return beforeNUL(t[:]) }
+func (t Text) String() string { return string(beforeNUL(t[:])) }
 
 // MarshalText returns the text of String.
 func (t Text) MarshalText() ([]byte, error) { return []byte(t.String()), nil }
@@ -40,25 +39,44 @@ func (t *Text) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func beforeNUL(b []byte) string {
-	text, _, _ := bytes.Cut(b, []byte{0})
-	return string(text)
+func beforeNUL(b []byte) []byte {
+	if end := bytes.IndexByte(b, 0); end >= 0 {
+		return b[:end]
+	}
+	return b
 }
 
 // Printable returns s with Go escapes, such as \n and \x1b, in place of control
 // characters, other invisible ones and invalid UTF-8. The result is one line
 // that cannot command a terminal.
 func Printable(s string) string {
-	var out strings.Builder
-	for s != "" {
-		r, size := utf8.DecodeRuneInString(s)
+	if plainPrefix(s) == len(s) {
+		return s
+	}
+	return string(appendPrintable(nil, []byte(s)))
+}
+
+// plainPrefix counts the printable ASCII characters that s starts with.
+func plainPrefix[T string | []byte](s T) int {
+	n := 0
+	for n < len(s) && s[n] >= ' ' && s[n] <= '~' {
+		n++
+	}
+	return n
+}
+
+func appendPrintable(dst, s []byte) []byte {
+	n := plainPrefix(s)
+	dst, s = append(dst, s[:n]...), s[n:]
+	for len(s) > 0 {
+		r, size := utf8.DecodeRune(s)
 		if strconv.IsGraphic(r) && (r != utf8.RuneError || size > 1) {
-			out.WriteString(s[:size])
+			dst = append(dst, s[:size]...)
 		} else {
-			quoted := strconv.Quote(s[:size])
-			out.WriteString(quoted[1 : len(quoted)-1])
+			quoted := strconv.Quote(string(s[:size]))
+			dst = append(dst, quoted[1:len(quoted)-1]...)
 		}
 		s = s[size:]
 	}
-	return out.String()
+	return dst
 }

@@ -2,7 +2,7 @@ package pma
 
 import "github.com/ibwire/ibwire/mad"
 
-//go:generate go run ../internal/madgen
+//go:generate go run ../cmd/madgen
 
 // PortCounters holds the counters that every port has. Each sticks at its
 // largest value, and data is counted in words of 4 bytes. [Client.Counters] deals

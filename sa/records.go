@@ -5,7 +5,7 @@ import (
 	"github.com/ibwire/ibwire/smp"
 )
 
-//go:generate go run ../internal/madgen
+//go:generate go run ../cmd/madgen
 
 // NodeRecord describes one port of an adapter or router, or a whole switch.
 // Any of a port's LIDs finds it, and the answer holds the first.

@@ -2,7 +2,7 @@ package smp
 
 import "github.com/ibwire/ibwire/mad"
 
-//go:generate go run ../internal/madgen
+//go:generate go run ../cmd/madgen
 
 // NodeDescription is a node's name for people. It is often not unique.
 //

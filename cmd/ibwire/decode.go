@@ -121,6 +121,7 @@ type messageJSON struct {
 	AttributeName string          `json:",omitzero"`
 	ClassHeader   mad.Attribute   `json:",omitzero"`
 	Route         *smp.Route      `json:",omitzero"`
+	PartialRoute  string          `json:",omitzero"`
 	Segments      int             `json:",omitzero"`
 	Attribute     mad.Attribute   `json:",omitzero"`
 	Details       mad.Attribute   `json:",omitzero"`
@@ -133,8 +134,11 @@ type messageJSON struct {
 func describe(m *capture.Message) messageJSON {
 	d := messageJSON{
 		Frame: m.Frame, SLID: m.Source.LID, DLID: m.Destination.LID, SGID: m.Source.GID, DGID: m.Destination.GID,
-		Header: m.Header, StatusText: errorText(m.Header.Err()), ClassHeader: classHeader(m), Route: directedRoute(m),
+		Header: m.Header, StatusText: errorText(m.Header.Err()), ClassHeader: classHeader(m),
 		Segments: m.Segments, Attribute: m.Attribute, Records: m.Records, KeysZeroed: m.KeysZeroed, Error: errorText(m.Err),
+	}
+	if d.PartialRoute, d.Route = directedRoute(m); d.Route != nil {
+		d.PartialRoute = ""
 	}
 	if year := m.Time.Year(); year >= 0 && year <= 9999 { // JSON has no form for the others
 		d.Time = m.Time
@@ -148,10 +152,27 @@ func describe(m *capture.Message) messageJSON {
 	if notice, ok := m.Attribute.(*mad.Notice); ok {
 		d.Details = smp.Details(notice)
 	}
-	if m.Attribute == nil && len(m.Records) == 0 {
+	if m.Attribute == nil && len(m.Records) == 0 || !omitsData(&m.Header) {
 		d.Data = hex.EncodeToString(ownData(m))
 	}
 	return d
+}
+
+// omitsData reports whether an attribute's fields take the place of Data in JSON.
+// Any other attribute has both, because scripts read its Data before it had fields.
+func omitsData(h *mad.Header) bool {
+	const notice, informInfo = 0x02, 0x03
+	switch h.Class {
+	case mad.ClassSA:
+		return true
+	case mad.ClassSM, mad.ClassSMDirected:
+		return h.AttributeID == notice || h.AttributeID > informInfo
+	case mad.ClassPerf:
+		return h.AttributeID <= informInfo || slices.Contains([]mad.AttributeID{0x12, 0x15, 0x16, 0x1d}, h.AttributeID)
+	case mad.ClassCM, mad.ClassDevMgt:
+		return h.AttributeID <= informInfo
+	}
+	return false
 }
 
 // ownData is a message's data without the paths of a directed route.
@@ -180,13 +201,36 @@ func classHeader(m *capture.Message) mad.Attribute {
 	return header
 }
 
-func directedRoute(m *capture.Message) *smp.Route {
+// directedRoute returns the route of a directed-route SMP as text, and as a Route if
+// the capture shows all of it and a Route can hold it.
+func directedRoute(m *capture.Message) (text string, whole *smp.Route) {
 	var paths mad.DirectedPaths
+	header, isDirected := classHeader(m).(*mad.DirectedHeader)
 	hops := int(uint8(m.Header.ClassSpecific))
-	if m.Header.Class != mad.ClassSMDirected || hops > smp.MaxHops || paths.UnmarshalBinary(m.Data[len(ownData(m)):]) != nil {
-		return nil
+	if !isDirected || hops > smp.MaxHops || paths.UnmarshalBinary(m.Data[len(ownData(m)):]) != nil {
+		return "", nil
 	}
-	return new(smp.Direct(paths.InitialPath[1 : 1+hops]...))
+	ports := paths.InitialPath[1 : 1+hops]
+	whole = new(smp.Direct(ports...))
+	text = whole.String()
+	// A route that starts by LID has its sender in DrSLID. The switch at which it
+	// turns directed is named only by the LRH, and only on the way there and back.
+	if header.DrSLID.IsUnicast() {
+		turn := m.Destination.LID
+		if m.Header.Status&mad.StatusDirection != 0 {
+			turn = m.Source.LID
+		}
+		if turn.IsUnicast() && turn != header.DrDLID {
+			whole = new(smp.ByLID(turn).Append(ports...))
+			text = whole.String()
+		} else {
+			text, whole = "?:"+strings.TrimPrefix(text, "dr:"), nil
+		}
+	}
+	if header.DrDLID.IsUnicast() {
+		return text + ":" + header.DrDLID.String(), nil
+	}
+	return text, whole
 }
 
 // printMessage prints a line of summary, and under it what the message holds.
@@ -235,6 +279,8 @@ func summarize(m *capture.Message, d *messageJSON) string {
 	}
 	if d.Route != nil {
 		parts = append(parts, "route "+d.Route.String())
+	} else if d.PartialRoute != "" {
+		parts = append(parts, "route "+d.PartialRoute)
 	} else if d.SourceQP != nil {
 		parts = append(parts, endpointText(m.Source)+" > "+endpointText(m.Destination))
 	}

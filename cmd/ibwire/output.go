@@ -2,16 +2,13 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 )
 
@@ -69,32 +66,14 @@ func (o *output) linef(format string, args ...any) {
 
 // json prints v as one line.
 func (o *output) json(v any) {
-	var b bytes.Buffer
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	o.check(encoder.Encode(v))
-	_, _ = o.Write(escapeInvisible(b.Bytes()))
+	b, err := wire.MarshalJSON(v)
+	if o.check(err); err == nil {
+		_, _ = o.Write(append(b, '\n'))
+	}
 }
 
-// escapeInvisible escapes what encoding/json would let through to a terminal:
-// DEL, the C1 controls and the marks that reverse the direction of text.
-func escapeInvisible(encoded []byte) []byte {
-	invisible := func(r rune) bool { return r > '~' && !strconv.IsGraphic(r) }
-	if !bytes.ContainsFunc(encoded, invisible) {
-		return encoded
-	}
-	var b []byte
-	for _, r := range string(encoded) {
-		if !invisible(r) {
-			b = utf8.AppendRune(b, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			b = fmt.Appendf(b, `\u%04x`, unit)
-		}
-	}
-	return b
-}
+// escapeInvisible escapes, in encoded JSON, what must not reach a terminal.
+func escapeInvisible(encoded []byte) []byte { return wire.EscapeInvisible(encoded) }
 
 // A table is rows of cells under a heading, in aligned columns.
 type table struct {

@@ -179,3 +179,32 @@ func TestKeysDoNotShow(t *testing.T) {
 		}
 	})
 }
+
+func TestJSONReadsBack(t *testing.T) {
+	eachSchema(t, func(t *testing.T, s *mad.Schema, random func(int) []byte) {
+		for round := range 6 {
+			// JSON has every field, but no reserved bits and nothing after a text's end.
+			b, noise, hasKey := make([]byte, s.Size), random(s.Size), false
+			for f := range s.Leaves() {
+				switch {
+				case f.Secret && round%2 == 0:
+				case f.Kind.IsInteger():
+					must(t, f.SetUint(b, f.Uint(noise)))
+				case f.Kind == mad.KindText:
+					copy(f.Bytes(b), bytes.ReplaceAll(f.Bytes(noise), []byte{0}, nil))
+				default:
+					copy(f.Bytes(b), f.Bytes(noise))
+				}
+				hasKey = hasKey || f.Secret && f.Format(b) != "0"
+			}
+			a, back, want := s.New(), s.New(), s.New()
+			must(t, a.UnmarshalBinary(b))
+			_, encoded, _ := printed(t, a)
+			s.Redact(b)
+			must(t, want.UnmarshalBinary(b))
+			if err := json.Unmarshal(encoded, back); (err != nil) != hasKey || hasKey && !errors.Is(err, mad.ErrRedacted) || !reflect.DeepEqual(back, want) {
+				t.Fatalf("%s came back as %+v, %v", encoded, back, err)
+			}
+		}
+	})
+}

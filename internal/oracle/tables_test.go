@@ -4,6 +4,7 @@ import (
 	"encoding/hex"
 	"maps"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -13,15 +14,14 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/ibwire/ibwire/internal/catalog"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
 )
 
 // schemas returns every generated layout, those with no attribute ID too.
 func schemas() []*mad.Schema {
-	all := slices.Concat(mad.Schemas(), smp.Schemas(), pma.Schemas(), sa.Schemas())
+	all := catalog.Builtin().Schemas()
 	for _, a := range []mad.Attribute{
 		&mad.SMHeader{}, &mad.DirectedHeader{}, &mad.DirectedPaths{}, &mad.SAHeader{}, &mad.VendorHeader{},
 		&smp.GIDDetails{}, &smp.LinkStateDetails{}, &smp.PortErrorDetails{}, &smp.LocalChangeDetails{},
@@ -43,8 +43,10 @@ func readFile(t *testing.T, name string) string {
 
 func TestSchemasHasEveryLayout(t *testing.T) {
 	generated := 0
-	for _, dir := range []string{"mad", "smp", "pma", "sa"} {
-		generated += strings.Count(readFile(t, "../../"+dir+"/schema_gen.go"), "\nvar schema")
+	files, err := filepath.Glob("../../*/mad_gen.go")
+	must(t, err)
+	for _, name := range files {
+		generated += strings.Count(readFile(t, name), "\nvar schema")
 	}
 	if len(schemas()) != generated {
 		t.Errorf("schemas lists %d layouts of %d", len(schemas()), generated)

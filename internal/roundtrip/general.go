@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
+	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -16,6 +18,8 @@ type Peer struct {
 	Addr umad.Addr
 	// Header is the class's own header, or nil for zeros.
 	Header mad.Attribute
+	// Key, unless it is 0, goes where the class keeps its key.
+	Key mad.Key
 
 	tried [maxAttempts]mad.PKey // by attempt
 }
@@ -29,10 +33,10 @@ type General struct {
 }
 
 type generalClass struct {
-	agent *umad.Agent
-	class mad.Class
-	port  *LocalPort
-	pkey  mad.PKey // the user's choice, or 0
+	agent   *umad.Agent
+	binding umad.Binding
+	port    *LocalPort
+	pkey    mad.PKey // the user's choice, or 0
 
 	mu sync.Mutex
 	// answeredBy holds the P_Key under which a LID last answered, while there are several to try.
@@ -45,11 +49,12 @@ func NewGeneral(ctx context.Context, port *LocalPort, b umad.Binding, cfg *umad.
 	if err := CheckPKey(pkey); err != nil {
 		return nil, err
 	}
+	b.Version = cmp.Or(b.Version, rawmad.Version(b.Class))
 	agent, err := umad.NewAgent(ctx, port.transport, b, cfg)
 	if err != nil {
 		return nil, err
 	}
-	class := &generalClass{agent: agent, class: b.Class, port: port, pkey: pkey, answeredBy: map[mad.LID]mad.PKey{}}
+	class := &generalClass{agent: agent, binding: b, port: port, pkey: pkey, answeredBy: map[mad.LID]mad.PKey{}}
 	return &General{NewSender[Peer](class, port), class}, nil
 }
 
@@ -69,9 +74,9 @@ func (g *General) Stats() umad.Stats { return g.class.agent.Stats() }
 
 func (g *generalClass) Encode(ctx context.Context, x *Exchange[Peer]) (_ *umad.Agent, err error) {
 	m, schema := &x.Message, x.Attribute.Schema()
-	m.Addr, m.Header.Class = x.To.Addr, g.class
-	if schema.Class != 0 && schema.Class != g.class || schema.ID == 0 {
-		return nil, fmt.Errorf("%s is not an attribute of class %v", schema.Name, g.class)
+	m.Addr, m.Header.Class = x.To.Addr, g.binding.Class
+	if err := CheckAttribute(schema, g.binding); err != nil {
+		return nil, err
 	}
 	if !m.Addr.LID.IsUnicast() && !m.Addr.HasGRH() {
 		return nil, fmt.Errorf("LID %v is not the address of a port", m.Addr.LID)
@@ -86,8 +91,33 @@ func (g *generalClass) Encode(ctx context.Context, x *Exchange[Peer]) (_ *umad.A
 			return nil, err
 		}
 	}
-	m.Data, err = x.Attribute.AppendBinary(m.Data)
-	return g.agent, err
+	if m.Data, err = x.Attribute.AppendBinary(m.Data); err != nil {
+		return nil, err
+	}
+	class := g.binding.Class
+	m.ClassHeader, m.Data = rawmad.Place(schema, class, m.ClassHeader, m.Data)
+	if x.To.Key != 0 {
+		if rawmad.KeyOffset(class) == 0 {
+			return nil, fmt.Errorf("class %v has no known place for a key", class)
+		}
+		m.ClassHeader, m.Data = rawmad.PutKey(x.To.Key, class, m.ClassHeader, m.Data)
+	}
+	return g.agent, nil
+}
+
+// CheckAttribute reports why the class of b cannot carry the attribute s.
+func CheckAttribute(s *mad.Schema, b umad.Binding) error {
+	switch {
+	case s.Class != 0 && s.Class != b.Class || s.ID == 0 && s.OUI == 0:
+		return fmt.Errorf("%s is not an attribute of class %v", s.Name, b.Class)
+	case s.OUI != 0 && s.OUI != b.OUI:
+		return fmt.Errorf("%s is an attribute of vendor %v, not of %v", s.Name, s.OUI, b.OUI)
+	case s.ClassVersion != 0 && s.ClassVersion != b.Version:
+		return fmt.Errorf("%s is an attribute of version %d of class %v, not of version %d", s.Name, s.ClassVersion, b.Class, b.Version)
+	case s.Offset != 0:
+		return wire.CheckPlace(uint8(s.Class), uint32(s.OUI), s.Offset)
+	}
+	return nil
 }
 
 // nextPKey returns the likeliest P_Key that none of x's first attempts has used.
@@ -147,7 +177,7 @@ func portSelect(a mad.Attribute) (_ []byte, _ *mad.Field, err error) {
 		return nil, nil, nil
 	}
 	b, err := a.AppendBinary(nil)
-	if err != nil || fields[i].Offset+fields[i].Width > 8*len(b) {
+	if f := &fields[i]; err != nil || f.Offset < 0 || f.Width > 64 || f.Offset+f.Width > 8*len(b) {
 		return nil, nil, err
 	}
 	return b, &fields[i], nil

@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"sync"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -99,10 +100,7 @@ func (s *Sender[To]) encode(ctx context.Context, x *Exchange[To]) (*umad.Agent, 
 func (s *Sender[To]) finish(ctx context.Context, x *Exchange[To], resp *umad.Message, err error) (again bool, _ error) {
 	if err == nil {
 		s.class.Answered(x)
-		data := resp.Data
-		if resp.Header.Class.IsSM() { // the paths of a directed route follow
-			data = data[:min(len(data), mad.SMDataSize)]
-		}
+		data := rawmad.Attribute(x.Attribute.Schema(), resp.Header.Class, resp.ClassHeader, resp.Data)
 		if err = x.Attribute.UnmarshalBinary(data); err == nil {
 			return false, nil
 		}

@@ -1,5 +1,10 @@
 package wire
 
+import (
+	"errors"
+	"fmt"
+)
+
 // A Class says how the MADs of one management class are laid out and answered.
 // Offsets count bytes from the start of the MAD.
 type Class struct {
@@ -85,3 +90,23 @@ var classes = func() [256]Class {
 	}
 	return table
 }()
+
+// CheckPlace reports why no attribute of the class can have this OUI, or start at
+// this byte of the MAD. Zero is always right for both.
+func CheckPlace(class uint8, oui uint32, offset int) error {
+	c, first := ClassOf(class), 24 // after the common header
+	if c.RMPP || class == 0x01 || class == 0x81 {
+		first = int(c.DataOffset) // these use all of their headers
+	}
+	switch first = max(first, int(c.KeyEnd)); {
+	case oui >= 1<<24:
+		return fmt.Errorf("OUI %#x does not fit in 24 bits", oui)
+	case oui != 0 && !c.OUI:
+		return fmt.Errorf("class %#02x has no OUI; only 0x30 to 0x4f have", class)
+	case offset != 0 && class == 0:
+		return errors.New("an offset needs a class")
+	case offset != 0 && (offset < first || offset > 255):
+		return fmt.Errorf("an attribute of class %#02x cannot start at byte %d, only from %d to 255", class, offset, first)
+	}
+	return nil
+}

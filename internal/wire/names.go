@@ -22,35 +22,46 @@ func ParseUint(text string, width int) (uint64, error) {
 	return v, nil
 }
 
+// FoldName makes names that differ only in case and underscores equal.
+func FoldName(name string) string { return strings.ToLower(strings.ReplaceAll(name, "_", "")) }
+
 func hasHexPrefix(text string) bool {
 	return strings.HasPrefix(text, "0x") || strings.HasPrefix(text, "0X")
 }
 
-// FormatEnum returns the name of v, or v in hex if it has none.
-func FormatEnum(names map[uint64]string, v uint64) string {
-	if name, ok := names[v]; ok {
-		return name
+// AppendHex appends the last digits of v in hex, with no prefix.
+func AppendHex(b []byte, v uint64, digits int) []byte {
+	for shift := 4 * (digits - 1); shift >= 0; shift -= 4 {
+		b = append(b, "0123456789abcdef"[v>>shift&15])
 	}
-	return "0x" + strconv.FormatUint(v, 16)
+	return b
 }
 
-// FormatFlags returns the name of v, or else the names of its bits joined by
-// "|", with the nameless bits last in hex.
-func FormatFlags(names map[uint64]string, v uint64) string {
+// AppendEnum appends the name of v, or v in hex if it has none.
+func AppendEnum(b []byte, names map[uint64]string, v uint64) []byte {
 	if name, ok := names[v]; ok {
-		return name
+		return append(b, name...)
 	}
-	var parts []string
+	return strconv.AppendUint(append(b, "0x"...), v, 16)
+}
+
+// AppendFlags appends the name of v, or else the names of its bits joined by
+// "|", with the nameless bits last in hex.
+func AppendFlags(b []byte, names map[uint64]string, v uint64) []byte {
+	if name, ok := names[v]; ok {
+		return append(b, name...)
+	}
+	nameless := v
 	for rest := v; rest != 0; rest &= rest - 1 {
 		if name, ok := names[rest&-rest]; ok {
-			parts = append(parts, name)
-			v &^= rest & -rest
+			b = append(append(b, name...), '|')
+			nameless &^= rest & -rest
 		}
 	}
-	if v != 0 || parts == nil {
-		parts = append(parts, "0x"+strconv.FormatUint(v, 16))
+	if nameless == 0 && v != 0 {
+		return b[:len(b)-1]
 	}
-	return strings.Join(parts, "|")
+	return strconv.AppendUint(append(b, "0x"...), nameless, 16)
 }
 
 // ParseEnum reads a name in any case, or a number of at most width bits.
@@ -60,12 +71,19 @@ func FormatFlags(names map[uint64]string, v uint64) string {
 // rate code 10 are different things.
 func ParseEnum(names map[uint64]string, text string, width int) (uint64, error) {
 	quantities := false
+	var matches []uint64
 	for v, name := range names {
+		if name == text {
+			return v, nil
+		}
 		quantity := name[:len(name)-len(strings.TrimLeft(name, "0123456789."))]
 		quantities = quantities || quantity != ""
 		if strings.EqualFold(name, text) || quantity != "" && quantity == text {
-			return v, nil
+			matches = append(matches, v)
 		}
+	}
+	if len(matches) == 1 {
+		return matches[0], nil
 	}
 	if !quantities || hasHexPrefix(text) {
 		if v, err := ParseUint(text, width); err == nil || len(names) == 0 {

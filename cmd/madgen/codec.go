@@ -5,13 +5,10 @@ import (
 	"strings"
 )
 
-func emitCodecs(w *writer, p *pkg) {
-	for _, a := range p.attributes {
-		claimed, _ := a.claimed() // checked when a was resolved
-		w.line("const claimed%s = \"%s\"\n", a.goName, escapeAll(claimed))
-		emitEncoder(w, a)
-		emitDecoder(w, a, claimed)
-	}
+func emitCodec(w *writer, a *attribute) {
+	w.line("const madgenClaimed_%s = \"%s\"\n", a.goName, escapeAll(a.claimed))
+	emitEncoder(w, a)
+	emitDecoder(w, a)
 }
 
 func escapeAll(b []byte) string {
@@ -27,14 +24,15 @@ type place struct {
 	*field
 	expr, path string // in Go, and for people
 	buffer     string
-	offset     int // bits
+	offset     int  // bits
+	isSecret   bool // itself, or as part of a struct
 }
 
 // walk calls visit for each value that is not an inlined struct. Arrays of
 // whole bytes become loops, and others are unrolled.
 func walk(w *writer, fields []*field, parent place, visit func(place)) {
 	for _, f := range fields {
-		p := place{f, parent.expr + "." + f.goName, parent.path + "." + f.name, parent.buffer, parent.offset + f.offset}
+		p := place{f, parent.expr + "." + f.goName, parent.path + "." + f.name, parent.buffer, parent.offset + f.offset, parent.isSecret || f.secret}
 		element := func(p place) {
 			if f.kind != kindStruct || f.nested {
 				visit(p)
@@ -48,12 +46,12 @@ func walk(w *writer, fields []*field, parent place, visit func(place)) {
 			element(p)
 		case f.width%8 == 0 && p.offset%8 == 0 && p.buffer == "d":
 			w.line("for i := range %s {\ne := d[%d+%d*i:]", p.expr, p.offset/8, f.width/8)
-			element(place{f, p.expr + "[i]", p.path, "e", 0})
+			element(place{f, p.expr + "[i]", p.path, "e", 0, p.isSecret})
 			w.line("}")
 		default:
 			for i := range f.count {
 				index := fmt.Sprintf("[%d]", i)
-				element(place{f, p.expr + index, p.path + index, p.buffer, p.offset + i*f.width})
+				element(place{f, p.expr + index, p.path + index, p.buffer, p.offset + i*f.width, p.isSecret})
 			}
 		}
 	}
@@ -73,24 +71,27 @@ func (p place) slice() string {
 func emitEncoder(w *writer, a *attribute) {
 	w.line("// AppendBinary appends the wire form of a to b.")
 	w.line("func (a *%s) AppendBinary(b []byte) ([]byte, error) {", a.goName)
-	w.line("out := wire.Grow(b, %d)\nd := (*[%[1]d]byte)(out[len(b):])", a.size)
+	w.line("out := %s(b, %d)", w.helper("madgenGrow", growHelper, w.qualify("slices", "Grow")), a.size)
+	if len(a.fields) > 0 {
+		w.line("d := (*[%d]byte)(out[len(b):])", a.size)
+	}
 	walk(w, a.fields, place{expr: "a", path: a.name, buffer: "d"}, func(p place) {
 		first, n, shift := p.span()
 		switch {
 		case p.nested:
 			// The capacity keeps the nested attribute's trailing bytes off its neighbours.
 			w.line("if nested, err := %s.AppendBinary(%s[%d:%[3]d:%d]); err != nil {", p.expr, p.buffer, first, first+n)
-			w.line("return b, fmt.Errorf(\"%s: %%w\", err)\n} else if len(nested) > %d {\ncopy(%s, nested)\n}", a.name, n, p.slice())
+			w.line("return b, %s(\"%s: %%w\", err)\n} else if len(nested) > %d {\ncopy(%s, nested)\n}", w.errorf(), a.name, n, p.slice())
 		case p.isBytes():
 			w.line("copy(%s, %s[:])", p.slice(), p.expr)
 		case p.kind == kindBool:
-			w.line("%s[%d] |= %s", p.buffer, first, shifted("wire.Bit("+p.expr+")", "<<", shift))
+			w.line("if %s {\n%s[%d] |= %#x\n}", p.expr, p.buffer, first, 1<<shift)
 		default:
 			if p.width < p.goBits {
-				w.line("if %s >= 1<<%d {\nreturn b, wire.TooWide(%q, uint64(%[1]s), %[2]d)\n}", p.expr, p.width, p.path)
+				emitWidthCheck(w, p)
 			}
 			if p.width == 8*n && (n == 2 || n == 4 || n == 8) {
-				w.line("binary.BigEndian.PutUint%d(%s, uint%[1]d(%[3]s))", p.width, p.slice(), p.expr)
+				w.line("%s.PutUint%d(%s, uint%[2]d(%[4]s))", w.bigEndian(), p.width, p.slice(), p.expr)
 				return
 			}
 			for i := range n {
@@ -102,7 +103,16 @@ func emitEncoder(w *writer, a *attribute) {
 			}
 		}
 	})
-	w.line("return a.Unknown.Restore(out, claimed%s), nil\n}\n", a.goName)
+	w.line("return a.Unknown.Restore(out, madgenClaimed_%s), nil\n}\n", a.goName)
+}
+
+func emitWidthCheck(w *writer, p place) {
+	if p.isSecret {
+		w.line("if %s >= 1<<%d {\nreturn b, %s(\"%s: the key does not fit in %[2]d bits\")\n}", p.expr, p.width, w.errorf(), p.path)
+		return
+	}
+	tooWide := w.helper("madgenTooWide", tooWideHelper, w.errorf())
+	w.line("if %s >= 1<<%d {\nreturn b, %s(%q, uint64(%[1]s), %[2]d)\n}", p.expr, p.width, tooWide, p.path)
 }
 
 func shifted(expr, operator string, n int) string {
@@ -112,14 +122,16 @@ func shifted(expr, operator string, n int) string {
 	return fmt.Sprintf("%s%s%d", expr, operator, n)
 }
 
-func emitDecoder(w *writer, a *attribute, claimed []byte) {
+func emitDecoder(w *writer, a *attribute) {
 	w.line("// UnmarshalBinary sets a from its wire form, and does not retain b.")
 	w.line("func (a *%s) UnmarshalBinary(b []byte) error {", a.goName)
 	w.line("if len(b) < %d {\nreturn schema%s.CheckSize(len(b))\n}", a.minSize, a.goName)
 	if a.minSize < a.size {
 		w.line("if len(b) < %d {\nvar whole [%[1]d]byte\ncopy(whole[:], b)\nb = whole[:]\n}", a.size)
 	}
-	w.line("d := (*[%d]byte)(b)", a.size)
+	if len(a.fields) > 0 {
+		w.line("d := (*[%d]byte)(b)", a.size)
+	}
 	walk(w, a.fields, place{expr: "a", buffer: "d"}, func(p place) {
 		first, n, shift := p.span()
 		switch {
@@ -130,24 +142,24 @@ func emitDecoder(w *writer, a *attribute, claimed []byte) {
 		case p.kind == kindBool:
 			w.line("%s = %s[%d]&%#x != 0", p.expr, p.buffer, first, 1<<shift)
 		default:
-			value := shifted(loadBytes(p.buffer, first, n), ">>", shift)
+			value := shifted(loadBytes(w, p.buffer, first, n), ">>", shift)
 			if p.offset%8 != 0 {
 				value += fmt.Sprintf("&%#x", uint64(1)<<p.width-1)
 			}
 			w.line("%s = %s(%s)", p.expr, w.goType(p.field), value)
 		}
 	})
-	w.line("if %s {\na.Unknown = %s{}\n} else {\na.Unknown.Keep(b, claimed%s)\n}\nreturn nil\n}\n",
-		noUnknownBits(claimed), w.mad("Unknown"), a.goName)
+	w.line("if %s {\na.Unknown = %s{}\n} else {\na.Unknown.Keep(b, madgenClaimed_%s)\n}\nreturn nil\n}\n",
+		noUnknownBits(w, a.claimed), w.mad("Unknown"), a.goName)
 }
 
 // loadBytes returns an expression for n big-endian bytes.
-func loadBytes(buffer string, first, n int) string {
+func loadBytes(w *writer, buffer string, first, n int) string {
 	switch n {
 	case 1:
 		return fmt.Sprintf("%s[%d]", buffer, first)
 	case 2, 4, 8:
-		return fmt.Sprintf("binary.BigEndian.Uint%d(%s[%d:%d])", 8*n, buffer, first, first+n)
+		return fmt.Sprintf("%s.Uint%d(%s[%d:%d])", w.bigEndian(), 8*n, buffer, first, first+n)
 	}
 	var terms []string
 	for i := range n {
@@ -157,7 +169,7 @@ func loadBytes(buffer string, first, n int) string {
 }
 
 // noUnknownBits returns the test for the usual case, which needs no call.
-func noUnknownBits(claimed []byte) string {
+func noUnknownBits(w *writer, claimed []byte) string {
 	for len(claimed) > 0 && claimed[len(claimed)-1] == 0 {
 		claimed = claimed[:len(claimed)-1]
 	}
@@ -169,9 +181,31 @@ func noUnknownBits(claimed []byte) string {
 			holes = append(holes, fmt.Sprintf("d[%d]&%#x", i, ^c))
 		}
 	}
-	tail := fmt.Sprintf("len(wire.TrimZeros(b[%d:])) == 0", len(claimed))
+	tail := fmt.Sprintf("%s(b[%d:])", w.helper("madgenIsZero", isZeroHelper, w.bigEndian()), len(claimed))
 	if holes == nil {
 		return tail
 	}
 	return strings.Join(holes, "|") + " == 0 && " + tail
 }
+
+const growHelper = `// madgenGrow appends n zero bytes to b.
+func madgenGrow(b []byte, n int) []byte {
+	b = %s(b, n)[:len(b)+n]
+	clear(b[len(b)-n:])
+	return b
+}`
+
+const tooWideHelper = `func madgenTooWide(field string, v uint64, width int) error {
+	return %s("%%s: %%d does not fit in %%d bits", field, v, width)
+}`
+
+const isZeroHelper = `func madgenIsZero(b []byte) bool {
+	var set uint64
+	for ; len(b) >= 8; b = b[8:] {
+		set |= %s.Uint64(b)
+	}
+	for _, c := range b {
+		set |= uint64(c)
+	}
+	return set == 0
+}`
