@@ -23,8 +23,8 @@ type send struct {
 	timeout  time.Duration
 	retries  int
 	timer    wire.Timer
-	sender   *rmpp.Sender // while segments are unacknowledged
-	place    place        // under flow control
+	sender   *sender // while segments are unacknowledged
+	place    place   // under flow control
 	// Segments that the user cut share a TID and form a ring, oldest first. As in Linux each waits
 	// on its own, and a response or an ACK uses up one.
 	next, prev *send
@@ -191,7 +191,7 @@ func (s *send) Expire() {
 	c := s.conn
 	switch {
 	case s.sender != nil:
-		s.pump(time.Now())
+		s.resendSegments()
 	case !c.features.Retry || s.acknowledged:
 		s.finish()
 	case s.retries > 0:

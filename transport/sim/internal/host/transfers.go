@@ -1,31 +1,19 @@
 package host
 
 import (
-	"errors"
-	"slices"
-	"time"
-
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
-	"github.com/ibwire/ibwire/umad"
 )
 
-// What a Conn with Features.RMPP does as Linux does it.
-const (
-	receiveWindow  = 64
-	longestAckWait = 2 * time.Second
-	// rememberTransfer is how long a finished transfer is acknowledged again instead of delivered again.
-	rememberTransfer = 10 * time.Second
-)
-
-// Bounds on what peers can make one Conn hold. A transfer beyond them gets a STOP.
-const (
-	maxIncoming       = 1 << 16 // transfers, finished ones included
-	maxIncomingMemory = 256 << 20
-)
+// segmentPayload is what follows the RMPP header in a segment: the class header and the data.
+const segmentPayload = mad.Size - rawmad.RMPPEnd
 
 // transfers holds a Conn's RMPP state, apart from the requests that it sends.
+//
+// Under Features.RMPP a Conn runs the protocol as Linux does, weaknesses included. It shares no logic
+// with package rmpp, so that a test of one against the other shows something.
 type transfers struct {
 	responses map[transferKey]*send
 	incoming  map[transferKey]*incoming
@@ -56,78 +44,9 @@ func (c *conn) dropTransfers() {
 	}
 }
 
-// startTransfer begins to send the message in p, whose first MAD is in fr.
-func (c *conn) startTransfer(fr *wire.Frame, p *umad.Packet) error {
-	message := slices.Clone(p.Data)
-	copy(message, fr.Data[:mad.HeaderSize])
-	cfg := rmpp.Config{Timeout: longestAckWait, Retries: max(p.Retries, 1)}
-	if p.Timeout > 0 {
-		cfg.Timeout = min(p.Timeout, longestAckWait)
-	}
-	now := time.Now()
-	sender, err := rmpp.NewSender(now, message, &cfg)
-	if err != nil {
-		return err
-	}
-	s, err := c.track(fr, p)
-	if err != nil {
-		return err
-	}
-	if !fr.Data.IsResponse() {
-		if p.Timeout > 0 {
-			sender.ExpectResponse()
-		}
-	} else if request := c.transfers.incoming[transferKey{fr.Data.TID(), fr.DLID, false}]; request != nil {
-		sender.RespondTo(request.receiver)
-	}
-	c.fabric.Frames.Put(fr)
-	s.sender = sender
-	s.pump(now)
-	c.fabric.Flush()
-	return nil
-}
-
-// pump sends the segments that are due, and moves on if the transfer has ended.
-func (s *send) pump(now time.Time) {
-	f := s.conn.fabric
-	emitAll(f, now, s.sender.Next, &s.envelope)
-	var abort *rmpp.AbortError
-	switch err := s.sender.Err(); {
-	case !s.sender.Done():
-		f.Clock.SetTime(&s.timer, s.sender.Deadline())
-	case errors.As(err, &abort) && abort.Timeout():
-		s.fail(umad.ErrTimeout)
-	case err != nil:
-		s.fail(err)
-	case s.data.IsResponse() || s.timeout <= 0:
-		s.finish()
-	default:
-		s.awaitResponse()
-	}
-}
-
-// awaitResponse follows a request that has arrived whole, and so is never sent again.
-func (s *send) awaitResponse() {
-	s.sender, s.retries = nil, 0
-	s.conn.fabric.Clock.After(&s.timer, s.timeout)
-}
-
-// emitAll sends every packet that an RMPP machine has due.
-func emitAll(f *wire.Fabric, now time.Time, next func(time.Time, []byte) ([]byte, bool), e *wire.Envelope) {
-	for {
-		fr := f.Frames.Get()
-		if _, ok := next(now, fr.Data[:0]); !ok {
-			f.Frames.Put(fr)
-			return
-		}
-		fr.Envelope = *e
-		f.Launch(fr)
-	}
-}
-
 // receiveRMPP takes one packet of a transfer, in either direction.
 func (c *conn) receiveRMPP(fr *wire.Frame) {
-	m, now := &fr.Data, time.Now()
+	m := &fr.Data
 	key := keyOf(m, fr.SLID)
 	// Packets that come back to a sender have the R bit of its method flipped.
 	outgoing := c.transfers.responses[transferKey{key.tid, key.peer, true}]
@@ -135,117 +54,59 @@ func (c *conn) receiveRMPP(fr *wire.Frame) {
 		outgoing = c.requestFor(m)
 	}
 	sending := outgoing != nil && outgoing.sender != nil
-	isData := m.RMPPType() == rmpp.TypeData
-	switch {
-	case sending && !isData:
-		outgoing.sender.Receive(now, m[:])
-		outgoing.pump(now)
+	if fault := faultOf(m); fault != rmpp.StatusOK {
+		c.reply(fr, rmpp.TypeAbort, fault, 0, 0)
+		if sending && m.RMPPType() != rmpp.TypeData {
+			outgoing.fail(&rmpp.AbortError{Status: fault})
+		}
 		return
-	case sending && key.response: // the last ACK was lost
-		outgoing.awaitResponse()
 	}
-
-	in := c.transfers.incoming[key]
-	if key.response {
-		if outgoing == nil && (in == nil || !in.receiver.Done()) {
-			return // the request has timed out
+	switch in := c.transfers.incoming[key]; {
+	case m.RMPPType() == rmpp.TypeData:
+		if !key.response || outgoing != nil { // otherwise the request has timed out
+			c.receiveSegment(fr, key)
 		}
-		if outgoing != nil && in != nil && in.receiver.Done() && m.Segment() == 1 {
-			in.forget() // the answer to a request that was sent again
-			in = nil
+	case m.RMPPType() != rmpp.TypeAck:
+		// Linux would end the send in silence. An error saves a test from waiting for a timeout.
+		if sending || key.response && outgoing != nil && in != nil {
+			outgoing.fail(&rmpp.AbortError{Status: rmpp.Status(m.View().RMPPStatus()), Remote: true})
 		}
-	}
-	if in == nil {
-		if m.Segment() != 1 {
-			return
-		}
-		in = c.acceptTransfer(fr, key)
-	}
-	in.receiver.Receive(now, m[:])
-	in.pump(now)
-}
-
-// An incoming is a transfer that a Conn is receiving, or has lately received.
-type incoming struct {
-	conn     *conn
-	key      transferKey
-	receiver *rmpp.Receiver
-	back     wire.Envelope
-	addr     umad.Addr
-	timer    wire.Timer
-	memory   int
-	ended    bool
-}
-
-func (c *conn) acceptTransfer(first *wire.Frame, key transferKey) *incoming {
-	in := &incoming{
-		conn: c, key: key, receiver: rmpp.NewReceiver(nil, &rmpp.Config{Window: receiveWindow}),
-		back: first.Reversed(c.port), addr: first.Source(c.port),
-	}
-	in.timer.Owner = in
-	if c.transfers.incoming == nil {
-		c.transfers.incoming = map[transferKey]*incoming{}
-	}
-	c.transfers.incoming[key] = in
-	return in
-}
-
-func (in *incoming) pump(now time.Time) {
-	c, r := in.conn, in.receiver
-	t := &c.transfers
-	in.account()
-	crowded := len(t.incoming) > maxIncoming
-	if !r.Done() && (crowded || t.memory > maxIncomingMemory) {
-		r.Abort(rmpp.StatusNoResources)
-	}
-	emitAll(c.fabric, now, r.Next, &in.back)
-	switch {
-	case !r.Done():
-		c.fabric.Clock.SetTime(&in.timer, r.Deadline())
-	case !in.ended:
-		in.ended = true
-		in.deliver()
-		in.account()
-		c.fabric.Clock.After(&in.timer, rememberTransfer)
-		if crowded || r.Err() != nil {
-			in.forget()
-		}
+	case sending:
+		outgoing.receiveAck(fr)
+	case outgoing == nil && in != nil && in.complete && m.View().RMPPSegment() == 0:
+		in.responseWindow = m.View().RMPPLength()
 	}
 }
 
-func (in *incoming) account() {
-	in.conn.transfers.memory += in.receiver.Memory() - in.memory
-	in.memory = in.receiver.Memory()
+// faultOf returns the status with which Linux aborts on a packet that is wrong in itself.
+func faultOf(m *wire.MAD) rmpp.Status {
+	v := m.View()
+	status := rmpp.Status(v.RMPPStatus())
+	switch kind := m.RMPPType(); {
+	case v.RMPPVersion() != rmpp.Version:
+		return rmpp.StatusBadVersion
+	case kind < rmpp.TypeData || kind > rmpp.TypeAbort:
+		return rmpp.StatusBadType
+	case kind <= rmpp.TypeAck && status != rmpp.StatusOK,
+		kind == rmpp.TypeStop && status != rmpp.StatusNoResources,
+		kind == rmpp.TypeAbort && (status < rmpp.StatusTooSlow || status > rmpp.StatusUnspecified):
+		return rmpp.StatusBadStatus
+	case kind == rmpp.TypeData && (v.RMPPSegment() == 1) != (v.RMPPFlags()&rawmad.RMPPFirst != 0):
+		return rmpp.StatusBadSegment
+	case kind == rmpp.TypeAck && v.RMPPLength() < v.RMPPSegment():
+		return rmpp.StatusWindowTooSmall
+	}
+	return rmpp.StatusOK
 }
 
-func (in *incoming) deliver() {
-	c, message := in.conn, in.receiver.Take()
-	if in.key.response {
-		request := c.requests[uint32(in.key.tid)]
-		if request == nil {
-			return
-		}
-		if err := in.receiver.Err(); err != nil {
-			request.fail(err)
-			return
-		}
-		request.finish()
-	}
-	if message != nil {
-		c.enqueue(delivery{addr: in.addr, message: message})
-	}
-}
-
-func (in *incoming) Expire() {
-	if in.ended {
-		in.forget()
-	} else {
-		in.pump(time.Now())
-	}
-}
-
-func (in *incoming) forget() {
-	in.conn.fabric.Clock.Stop(&in.timer)
-	in.conn.transfers.memory -= in.memory
-	delete(in.conn.transfers.incoming, in.key)
+// reply sends an ACK, a STOP or an ABORT back to the sender of to. It repeats that packet's headers.
+func (c *conn) reply(to *wire.Frame, kind rmpp.Type, status rmpp.Status, segment, window uint32) {
+	fr := c.fabric.Frames.Get()
+	clear(fr.Data[copy(fr.Data[:], to.Data[:to.Data.Class().DataOffset()]):])
+	v := fr.Data.View()
+	v.SetMethod(v.Method() ^ mad.MethodResponseBit)
+	v.SetRMPP(uint8(kind), rawmad.RMPPActive, uint8(status), segment, window)
+	fr.Envelope = to.Reversed(c.port)
+	fr.Rank = c.rank
+	c.fabric.Launch(fr)
 }
