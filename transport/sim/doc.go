@@ -19,6 +19,12 @@
 // [Fabric.RedirectSA] trouble the SA. [Faults] afflict all packets by chance, and a [Rule] picks
 // the ones to drop, delay, duplicate or corrupt.
 //
+// # State
+//
+// [Port.SetAttribute], [Port.SetCounterRate] and [Port.SetForwarding] give any node attributes of any
+// class, counters that grow, and forwarding entries that stay. [Serve] answers an attribute on every
+// node from one function.
+//
 // # Your own SM
 //
 // With [Config.NoSM] the fabric starts unconfigured, and passes only directed-route SMPs until an SM

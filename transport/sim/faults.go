@@ -13,8 +13,9 @@ import (
 // and even if it never leaves its node. The zero value is a perfect fabric.
 //
 // A packet's fate is a hash of the seed, its request's addresses and content, and how often the same
-// packet has been seen. TIDs play no part, so a seed gives the same faults in every run, whatever the
-// order of goroutines. Requests that are alike in every byte take their fates in the order sent.
+// packet has been seen. Under testing/synctest a seed thus gives one run, as long as each client is used
+// by one goroutine and nothing random shapes a request; docs/simulator.md has the rules. Requests
+// from one port that are alike in every byte but the TID take their fates in the order sent.
 type Faults struct {
 	Seed uint64
 	// Loss, Duplicate and Reorder are probabilities, from 0 to 1. A reordered packet is held back
