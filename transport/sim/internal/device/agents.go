@@ -119,7 +119,9 @@ func (a *Agents) Serve(fr *wire.Frame) bool {
 		return false
 	}
 	r := &a.request
-	*r = request{agents: a, in: fr.In, isSet: m.Method() == mad.MethodSet, modifier: m.View().Modifier(), data: attributeIn(m)}
+	*r = request{}
+	r.agents, r.in, r.data = a, fr.In, attributeIn(m)
+	r.isSet, r.modifier = m.Method() == mad.MethodSet, m.View().Modifier()
 	if isSMP && !a.checkMKey(at, m.View().MKey(), r) {
 		a.badMKey(at, fr)
 		a.fabric.Discard(fr, "M_Key violation")
@@ -209,7 +211,7 @@ func (a *Agents) Answer(fr *wire.Frame, status mad.Status) {
 		fr.Reply()
 		return
 	}
-	fr.Envelope = fr.Reversed(fr.In.EndPort())
+	fr.Reverse(fr.In.EndPort())
 	fr.IsAnswer = true
 	a.fabric.Launch(fr)
 }

@@ -41,12 +41,10 @@ type conn struct {
 	transfers transfers
 }
 
-// A delivery waits for Recv. It is a frame's MAD, unless message or err is set.
+// A delivery waits for Recv. It is one MAD, or else a whole transfer or an error.
 type delivery struct {
-	frame   *wire.Frame
-	addr    umad.Addr
-	message []byte
-	err     error
+	frame  *wire.Frame
+	packet *umad.Packet
 }
 
 func newConn(t *Transport, b umad.Binding) (*conn, error) {
@@ -120,7 +118,8 @@ func (c *conn) receive(fr *wire.Frame) {
 			return
 		}
 	}
-	c.enqueue(delivery{frame: fr, addr: fr.Source(c.port)})
+	fr.ReadSource(&fr.Sender, c.port)
+	c.enqueue(delivery{frame: fr})
 }
 
 // requestFor returns the request that waits for a response, or nil. Like Linux it compares
@@ -140,7 +139,9 @@ func (c *conn) enqueue(d delivery) {
 		return
 	}
 	c.unread.Push(d)
-	c.transfers.memory += len(d.message)
+	if d.packet != nil {
+		c.transfers.memory += len(d.packet.Data)
+	}
 	select {
 	case c.readable <- struct{}{}:
 	default:
@@ -173,16 +174,19 @@ func (c *conn) take(p *umad.Packet) (bool, error) {
 		return false, c.err
 	}
 	d := c.unread.Pop()
-	c.transfers.memory -= len(d.message)
-	p.Addr, p.Timeout, p.Retries, p.Err = d.addr, 0, 0, d.err
-	switch {
-	case d.frame != nil:
-		p.Data = append(p.Data[:0], d.frame.Data[:]...)
-		c.fabric.Frames.Put(d.frame)
-	case len(d.message) > cap(p.Data):
-		p.Data = d.message
-	default:
-		p.Data = append(p.Data[:0], d.message...)
+	p.Timeout, p.Retries = 0, 0
+	if fr := d.frame; fr != nil {
+		p.Addr = fr.Sender
+		p.Data, p.Err = append(p.Data[:0], fr.Data[:]...), nil
+		c.fabric.Frames.Put(fr)
+		return true, nil
+	}
+	c.transfers.memory -= len(d.packet.Data)
+	p.Addr, p.Err = d.packet.Addr, d.packet.Err
+	if len(d.packet.Data) > cap(p.Data) {
+		p.Data = d.packet.Data
+	} else {
+		p.Data = append(p.Data[:0], d.packet.Data...)
 	}
 	return true, nil
 }

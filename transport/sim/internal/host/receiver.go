@@ -8,6 +8,7 @@ import (
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
+	"github.com/ibwire/ibwire/umad"
 )
 
 // Linux's values.
@@ -132,7 +133,7 @@ func (in *incoming) deliver() {
 	if in.key.response {
 		c.requestFor(&in.first.Data).finish()
 	}
-	c.enqueue(delivery{addr: in.first.Source(c.port), message: message})
+	c.enqueue(delivery{packet: &umad.Packet{Addr: in.first.Source(c.port), Data: message}})
 }
 
 func (in *incoming) Expire() {

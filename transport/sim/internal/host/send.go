@@ -100,10 +100,10 @@ func (c *conn) address(e *wire.Envelope, to *umad.Addr) error {
 		return err
 	}
 	p := c.port
-	*e = wire.Envelope{
-		From: p, SLID: p.LID | mad.LID(to.PathBits&(1<<p.LMC-1)), DLID: to.LID,
-		SrcQP: c.qp, DstQP: to.QP, QKey: cmp.Or(to.QKey, mad.DefaultQKey), SL: to.SL, Rank: c.rank,
-	}
+	*e = wire.Envelope{}
+	e.From, e.Rank, e.SL = p, c.rank, to.SL
+	e.SLID, e.DLID = p.LID|mad.LID(to.PathBits&(1<<p.LMC-1)), to.LID
+	e.SrcQP, e.DstQP, e.QKey = c.qp, to.QP, cmp.Or(to.QKey, mad.DefaultQKey)
 	if c.qp == 0 {
 		return nil
 	}
@@ -163,7 +163,11 @@ func (c *conn) track(fr *wire.Frame, p *umad.Packet) (*send, error) {
 		earlier.finish()
 	}
 	s := c.host.sends.Get()
-	s.conn, s.data, s.envelope, s.addr = c, *m, fr.Envelope, p.Addr
+	// One by one, as a single assignment would copy each value twice.
+	s.conn = c
+	s.data = *m
+	s.envelope = fr.Envelope
+	s.addr = p.Addr
 	s.timeout, s.retries, s.timer.Owner, s.acknowledged = p.Timeout, p.Retries, s, false
 	s.next, s.prev, s.timer.Rank = s, s, c.rank
 	if m.IsResponse() {
@@ -211,7 +215,7 @@ func (s *send) transmit() {
 // fail ends a send, and tells the receiver if a request was waiting.
 func (s *send) fail(err error) {
 	if !s.data.IsResponse() && s.timeout > 0 {
-		s.conn.enqueue(delivery{addr: s.addr, message: slices.Clone(s.data[:mad.HeaderSize]), err: err})
+		s.conn.enqueue(delivery{packet: &umad.Packet{Addr: s.addr, Data: slices.Clone(s.data[:mad.HeaderSize]), Err: err}})
 	}
 	s.finish()
 }

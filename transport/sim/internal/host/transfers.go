@@ -106,7 +106,8 @@ func (c *conn) reply(to *wire.Frame, kind rmpp.Type, status rmpp.Status, segment
 	v := fr.Data.View()
 	v.SetMethod(v.Method() ^ mad.MethodResponseBit)
 	v.SetRMPP(uint8(kind), rawmad.RMPPActive, uint8(status), segment, window)
-	fr.Envelope = to.Reversed(c.port)
+	fr.Envelope = to.Envelope
+	fr.Reverse(c.port)
 	fr.Rank = c.rank
 	c.fabric.Launch(fr)
 }

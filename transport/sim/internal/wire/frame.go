@@ -11,6 +11,8 @@ type Frame struct {
 	Envelope
 	// In is the physical port of arrival, or port 0 if the frame never left its switch.
 	In *Port
+	// Sender is for the Conn that receives the frame, to keep its Source in until it is read.
+	Sender umad.Addr
 	// Reply, set by a raw port, takes the answer in place of the fabric.
 	Reply func()
 
@@ -31,30 +33,35 @@ type Envelope struct {
 	Rank         Rank // a node's answer keeps that of the request
 }
 
-// Reversed returns the envelope of a reply from the end port at.
-func (e *Envelope) Reversed(at *Port) Envelope {
-	r := *e
-	r.From = at
-	r.SLID, r.DLID = e.DLID, e.SLID
-	r.SrcQP, r.DstQP = e.DstQP, e.SrcQP
-	r.GRH.LocalGID, r.GRH.RemoteGID = e.GRH.RemoteGID, e.GRH.LocalGID
-	if e.DstQP != 0 {
-		r.PKey, _ = at.PKeys().Accepting(e.PKey)
+// Reverse makes e the envelope of a reply from the end port at.
+func (e *Envelope) Reverse(at *Port) {
+	e.From = at
+	e.SLID, e.DLID = e.DLID, e.SLID
+	e.SrcQP, e.DstQP = e.DstQP, e.SrcQP
+	if e.SrcQP != 0 {
+		e.GRH.LocalGID, e.GRH.RemoteGID = e.GRH.RemoteGID, e.GRH.LocalGID
+		e.PKey, _ = at.PKeys().Accepting(e.PKey)
 	}
-	return r
 }
 
 // Source returns the sender's address as the end port at sees it. Like Linux it reports no Q_Key.
-func (e *Envelope) Source(at *Port) umad.Addr {
-	addr := umad.Addr{LID: e.SLID, QP: e.SrcQP, SL: e.SL}
+func (e *Envelope) Source(at *Port) (addr umad.Addr) {
+	e.ReadSource(&addr, at)
+	return addr
+}
+
+// ReadSource is Source without the copy.
+func (e *Envelope) ReadSource(addr *umad.Addr, at *Port) {
+	*addr = umad.Addr{}
+	addr.LID, addr.QP, addr.SL = e.SLID, e.SrcQP, e.SL
 	if e.DstQP != 0 {
-		r := e.Reversed(at)
-		addr.PKey, addr.GRH = r.PKey, r.GRH
+		addr.PKey, _ = at.PKeys().Accepting(e.PKey)
+		addr.GRH = e.GRH
+		addr.GRH.LocalGID, addr.GRH.RemoteGID = e.GRH.RemoteGID, e.GRH.LocalGID
 	}
 	if at.Owns(e.DLID) {
 		addr.PathBits = uint8(e.DLID) & (1<<at.LMC - 1)
 	}
-	return addr
 }
 
 func (fr *Frame) Expire() {
