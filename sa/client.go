@@ -17,15 +17,10 @@ const classVersion = 2
 // Config holds a [Client]'s settings. A nil Config or a zero field means the default.
 type Config struct {
 	// Agent sets timeouts, retries and limits. Its Handler must be nil. By
-	// default a silent SA is given about 10 s:
-	//
-	//   - Where the Agent does RMPP, a try only awaits the first segment.
-	//     Timeout is 250 ms, doubling to a MaxTimeout of 2 s, with 6 Retries.
-	//   - Where the transport does RMPP, as Linux does, a try must cover the
-	//     whole transfer. Timeout is 625 ms, doubling to 5 s, with 3 Retries.
-	//     Set a longer one for a table that takes the SA over 5 s to send.
-	//
-	// If Timeout is set, MaxTimeout and Retries have the Agent's own defaults.
+	// default a silent SA is given about 10 s, and one that is sending a large
+	// table up to 32 s; docs/sa.md has the tries. If Timeout is set, MaxTimeout
+	// and Retries have the Agent's own defaults. [umad.WithTries] changes them
+	// for one query, but not for what the Client subscribes to or keeps.
 	Agent umad.Config
 	// SMKey makes the client trusted if it is the SA's. OpenSM does not answer
 	// a wrong one, so that looks like a timeout. Zero is untrusted.
@@ -73,31 +68,12 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	c.sm.transport, c.sm.fixed, c.sm.turn = t, c.config.Addr, make(chan struct{}, 1)
 
 	binding := umad.Binding{Class: mad.ClassSA, Version: classVersion}
-	if c.config.Agent.Timeout == 0 {
-		// Only a Conn tells who does RMPP, and the Agent needs its timeouts first.
-		conn, err := t.Bind(ctx, binding)
-		if err != nil {
-			return nil, fmt.Errorf("bind the SA class: %w", err)
-		}
-		setDefaultTimeouts(&c.config.Agent, conn.Features())
-		_ = conn.Close()
-	}
 	var err error
 	if c.agent, err = umad.NewAgent(ctx, t, binding, &c.config.Agent); err != nil {
 		return nil, err
 	}
 	c.keeper = newKeeper(c)
 	return c, nil
-}
-
-func setDefaultTimeouts(cfg *umad.Config, features umad.Features) {
-	if features.RMPP {
-		cfg.Timeout, cfg.Retries = 625*time.Millisecond, cmp.Or(cfg.Retries, 3)
-		cfg.MaxTimeout = cmp.Or(cfg.MaxTimeout, 5*time.Second)
-	} else {
-		cfg.Timeout, cfg.Retries = 250*time.Millisecond, cmp.Or(cfg.Retries, 6)
-		cfg.MaxTimeout = cmp.Or(cfg.MaxTimeout, 2*time.Second)
-	}
 }
 
 // Close ends the Client's subscriptions and all that is [Kept], and then its
@@ -138,7 +114,7 @@ func (c *Client) exchange(ctx context.Context, req request) (*umad.Message, erro
 		return nil, err
 	}
 	resp := new(umad.Message)
-	err = c.sm.follow(ctx, func(ctx context.Context, addr umad.Addr) error {
+	err = c.sm.follow(c.withTries(ctx, req), func(ctx context.Context, addr umad.Addr) error {
 		msg.Addr = addr
 		return c.agent.Do(ctx, &msg, resp)
 	})
