@@ -506,3 +506,38 @@ func TestPathToAddr(t *testing.T) {
 		wantError(t, err, nil, "starts at LID 12")
 	})
 }
+
+func TestSlowTableIsAskedForOnce(t *testing.T) {
+	for features, takes := range map[umad.Features]time.Duration{{}: 900 * time.Millisecond, {RMPP: true}: 7 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			n := newSubnet(t, features)
+			var asked atomic.Int32
+			n.setDrop(func(_, _ mad.LID, b []byte) bool {
+				if isRequest := b[26]&1 == 0; isRequest && mad.Method(b[3]) == mad.MethodGetTable {
+					asked.Add(1)
+				}
+				return false
+			})
+			n.serve(smLID, sa.HandleGet(func(ctx context.Context, req *sa.Request[sa.NodeRecord], yield func(*sa.NodeRecord) bool) error {
+				time.Sleep(takes)
+				return sa.SliceSource(makeNodes(9))(ctx, req, yield)
+			}))
+			if wantNodes(t, n.client(nil), makeNodes(9)); asked.Load() != 1 {
+				t.Errorf("%+v: asked %d times", features, asked.Load())
+			}
+		})
+	}
+}
+
+func TestTriesOfOneCall(t *testing.T) {
+	for _, features := range []umad.Features{{}, {RMPP: true}} {
+		synctest.Test(t, func(t *testing.T) {
+			c, start := newSubnet(t, features).client(nil), time.Now()
+			ctx := umad.WithTries(t.Context(), umad.Tries{Timeout: 30 * time.Millisecond, Retries: umad.NoRetries})
+			wantError(t, errorOf(sa.GetTable[sa.NodeRecord](ctx, c, nil)), umad.ErrTimeout)
+			if took, stats := time.Since(start), c.Stats(); took != 30*time.Millisecond || stats.PacketsSent != 1 || stats.Timeouts != 1 {
+				t.Errorf("%+v: took %v, with %+v", features, took, stats)
+			}
+		})
+	}
+}

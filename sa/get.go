@@ -121,10 +121,21 @@ func newRequest[R any, P mad.Ptr[R]](method mad.Method, q Query[R]) (request, er
 // checkClass refuses another class's attribute, whose ID means something else
 // to the SA. Class 0 marks those that all classes share.
 func checkClass(s *mad.Schema) error {
+	if err := checkSchema(s); err != nil {
+		return err
+	}
 	if s.ID == 0 || s.Class != mad.ClassSA && s.Class != 0 {
 		return fmt.Errorf("%s is not an attribute of the SA class", s.Name)
 	}
 	return nil
+}
+
+// checkSchema refuses a caller's Schema that contradicts itself.
+func checkSchema(s *mad.Schema) error {
+	if shortNames[s] != "" { // one of ours, which saves the time
+		return nil
+	}
+	return s.Validate()
 }
 
 // getTable returns the records that match req, even where OpenSM would not.

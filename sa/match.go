@@ -50,6 +50,9 @@ func newFilter[R any](m Masked[R]) (f filter[R], err error) {
 		special, f.rest = s.specialMatch(m.Mask, m.Modifier)
 	}
 	attr := any(&m.Record).(mad.Attribute)
+	if err := checkSchema(attr.Schema()); err != nil {
+		return f, err
+	}
 	wire, err := attr.AppendBinary(nil)
 	if err == nil {
 		f.equal = newWireFilter(attr.Schema(), wire, m.Mask&^special)

@@ -27,7 +27,9 @@ var saqueryNames = map[*mad.Schema]string{
 
 // TableSchemas returns those of [Schemas] that GetTable can ask for.
 func TableSchemas() []*mad.Schema {
-	return slices.DeleteFunc(Schemas(), func(s *mad.Schema) bool { return shortNames[s] == "" })
+	return slices.DeleteFunc(Schemas(), func(s *mad.Schema) bool {
+		return s == &schemaMultiPathRecord || s == &schemaTraceRecord // each has a method of its own
+	})
 }
 
 // ParseRecordType finds one of [TableSchemas] by its name, with or without
@@ -41,7 +43,11 @@ func ParseRecordType(name string) (*mad.Schema, error) {
 				return s, nil
 			}
 		}
-		valid = append(valid, fmt.Sprintf("%s (%s)", s.Name, shortNames[s]))
+		if short := shortNames[s]; short != "" {
+			valid = append(valid, fmt.Sprintf("%s (%s)", s.Name, short))
+		} else {
+			valid = append(valid, s.Name)
+		}
 	}
 	return nil, fmt.Errorf("no table of %q; there are %s", name, strings.Join(valid, ", "))
 }
@@ -53,6 +59,9 @@ func ParseRecordType(name string) (*mad.Schema, error) {
 // An MTU, rate or packet lifetime also takes >, >=, < and <=, and "=best". The
 // errors list the valid fields or values.
 func ParseQuery(s *mad.Schema, terms ...string) (Masked[[]byte], error) {
+	if err := checkSchema(s); err != nil {
+		return Masked[[]byte]{}, err
+	}
 	q := Masked[[]byte]{Record: make([]byte, s.Size)}
 	var seen Mask
 	for i, term := range terms {

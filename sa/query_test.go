@@ -282,3 +282,24 @@ func FuzzParseQuery(f *testing.F) {
 		}
 	})
 }
+
+// A crooked record's one field starts before the record does.
+type crooked struct{ sa.LinkRecord }
+
+func (*crooked) Schema() *mad.Schema {
+	return &mad.Schema{Name: "Crooked", Class: mad.ClassSA, ID: 0xff00, Size: 6, Fields: []mad.Field{{Name: "X", Offset: -16, Width: 16, Mask: 1}}}
+}
+
+func TestSchemaThatContradictsItself(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, n *subnet) {
+		s, q := new(crooked).Schema(), sa.Masked[crooked]{Mask: 1}
+		wantError(t, errorOf(sa.GetTable(t.Context(), n.client(nil), q)), nil, "Crooked")
+		wantError(t, errorOf(sa.ParseQuery(s, "X=1")), nil, "Crooked")
+		wantError(t, errorOf(sa.DecodeTable(s, new(umad.Message))), nil, "Crooked")
+		handlers := []sa.Handler{sa.HandleGet(sa.SliceSource([]crooked{{}}))}
+		wantError(t, errorOf(sa.NewServer(t.Context(), n.port(smLID), &sa.ServerConfig{Handlers: handlers})), nil, "Crooked")
+		if q.Matches(new(crooked)) {
+			t.Error("it matches")
+		}
+	})
+}

@@ -115,6 +115,9 @@ func (t table) attributes(s *mad.Schema) ([]mad.Attribute, error) {
 // as one from a capture. A table that does not divide into records is an error
 // that wraps [mad.ErrMalformed].
 func DecodeTable(s *mad.Schema, resp *umad.Message) ([]mad.Attribute, error) {
+	if err := checkSchema(s); err != nil {
+		return nil, err
+	}
 	t, err := newTable(resp, s)
 	if err != nil {
 		return nil, err

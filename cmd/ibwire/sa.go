@@ -2,13 +2,13 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
 
 	"github.com/spf13/cobra"
 
+	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
 	"github.com/ibwire/ibwire/sa"
@@ -137,8 +137,7 @@ func (a *app) printRecordJSON(record mad.Attribute) {
 	b, err := mad.AppendJSON(nil, record)
 	a.out.check(err)
 	if name := a.mappedName(record); name != "" && err == nil {
-		quoted, _ := json.Marshal(name) // a string always encodes
-		b = fmt.Appendf(b[:len(b)-1], `,"Name":%s}`, escapeInvisible(quoted))
+		b = append(wire.AppendJSONString(append(b[:len(b)-1], `,"Name":`...), name), '}')
 	}
 	_, _ = a.out.Write(append(b, '\n'))
 }
