@@ -19,7 +19,7 @@ import (
 // A thermometer is an attribute of a user's own.
 type thermometer struct{ PortSelect, Celsius uint8 }
 
-var thermometerSchema = &mad.Schema{Name: "Thermometer", Class: vendorClass, ID: 0x50, Size: 2, Fields: []mad.Field{
+var thermometerSchema = &mad.Schema{Name: "Thermometer", Class: vendorClass, OUI: vendorOUI, ID: 0x50, Size: 2, Fields: []mad.Field{
 	{Name: "PortSelect", Width: 8}, {Name: "Celsius", Offset: 8, Width: 8},
 }}
 
@@ -98,6 +98,30 @@ func TestOneFunctionServesEveryNode(t *testing.T) {
 		}, []string{"14", "12", "silence", "status 0x100", "status 0x1c", "20", "status 0xc"})
 		remove()
 		equal(t, "once removed", ask(mad.MethodGet, "leaf0", 0, thermometer{}), "status 0xc")
+	})
+}
+
+// A keyed attribute starts after the key of class 0x0a, and has a class version of its own.
+type keyed struct{ thermometer }
+
+func (*keyed) Schema() *mad.Schema {
+	return &mad.Schema{Name: "Keyed", Class: 0x0a, ClassVersion: 3, ID: 0x50, Offset: 32, Size: 2}
+}
+
+func TestTheSchemaSaysWhichRequestsAreForAnAttribute(t *testing.T) {
+	onSmallTree(t, nil, func(t *testing.T, s subnet) {
+		check(s.port("leaf0", 0).SetAttribute(0, 0, &thermometer{Celsius: 41}))
+		check(s.port("leaf0", 0).SetAttribute(0, 0, &keyed{thermometer{Celsius: 42}}))
+		get := func(class mad.Class, version uint8, classHeader []byte, at int) string {
+			c := s.bind(s.open("host0"), umad.Binding{Class: class, Version: version, OUI: vendorOUI})
+			h := mad.Header{Class: class, ClassVersion: version, Method: mad.MethodGet, AttributeID: 0x50}
+			check(c.Send(s.ctx, &umad.Packet{Addr: s.addr("leaf0"), Data: encode(h, classHeader, nil), Timeout: time.Second}))
+			p, _ := s.recv(c)
+			return fmt.Sprint(uint16(headerOf(p).Status), p.Data[at])
+		}
+		equal(t, "status and reading", []string{
+			get(vendorClass, 1, []byte{0, 2, 3, 4}, 41), get(vendorClass, 1, []byte{0, 2, 3, 5}, 41), get(0x0a, 3, nil, 33), get(0x0a, 1, nil, 33),
+		}, []string{"0 41", "12 0", "0 42", "12 0"})
 	})
 }
 

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -25,11 +26,17 @@ func LayoutOf(class mad.Class, s *mad.Schema) (Layout, error) {
 	if s == nil {
 		return Layout{}, errors.New("the attribute has no Schema")
 	}
+	if err := s.Validate(); err != nil {
+		return Layout{}, err
+	}
 	if class == 0 {
 		class = s.Class
 	}
 	l := WholeClass(class)
-	l.id, l.anyID = s.ID, false
+	end := l.start + l.size
+	l.id, l.anyID, l.oui, l.version = s.ID, false, s.OUI, cmp.Or(s.ClassVersion, l.version)
+	l.start = rawmad.Start(s, class)
+	l.size = end - l.start
 	switch {
 	case class == 0:
 		return l, fmt.Errorf("%s is in every class, so one must be given", s.Name)
