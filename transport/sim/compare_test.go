@@ -27,7 +27,7 @@ func (f fields) and(more ...string) fields { return slices.Concat(f, more) }
 var ibsimDevice = fields{
 	`CapabilityMask2?`, `MTUCap`, `NeighborMTU`, `PathRecord\.MTU`, `RespTimeValue`, `LinkWidth(Supported|Enabled)`,
 	`LinkSpeed(Ext)?(Supported|Enabled)`, `LinearFDBCap`, `(In|Out)boundEnforcementCap`, `EnhancedPort0`,
-	`LocalPhyErrors`, `OverrunErrors`, `SubnetTimeOut`, // ibsim ignores a Set of these
+	`LocalPhyErrors`, `OverrunErrors`, `SubnetTimeOut`, `PartitionEnforcement(In|Out)bound`, // ibsim ignores a Set of these
 }
 
 // ibsimPortZero is what else differs on a switch's port 0, which ibsim runs at 4x SDR.
@@ -35,7 +35,7 @@ var ibsimPortZero = fields{`LinkSpeed(Ext)?Active`, `PathRecord\.Rate`}
 
 // openSMPolicy is what an SM is free to choose, and OpenSM chooses otherwise.
 var openSMPolicy = fields{
-	`M_KeyLeasePeriod`, `HOQLife`, `VLStallCount`, `PartitionEnforcement(In|Out)bound`, `ActCount`, `SMInfo\.Priority`,
+	`M_KeyLeasePeriod`, `HOQLife`, `VLStallCount`, `ActCount`, `SMInfo\.Priority`,
 	`PortInfoRecord\.PortInfo\.LocalPortNum`, // the port by which the sweep came in
 	`LinearForwardingTable\.Ports`,           // which of the shortest routes; see hopCounts
 	`MulticastForwardingTable\.PortMasks`,    // which tree

@@ -53,7 +53,7 @@ func unevenFabric() *fabric.Topology {
 }
 
 // saQueries returns saquery's arguments for whole tables and for filters, with the LIDs that s has.
-func saQueries(s subnet, except string) []string {
+func saQueries(s subnet) []string {
 	names := strings.NewReplacer(
 		"$host", s.lid("host2").String(), "$other", s.lid("host4").String(), "$leaf", s.lid("leaf1").String(),
 		"$next", (s.lid("host2") + 1).String(), "$self", s.lid("host3").String(),
@@ -120,6 +120,8 @@ GIR $leaf
 --smkey 1 PKTR $self
 --smkey 1 PKTR $self/1/0
 --smkey 1 PKTR $leaf/0
+--smkey 1 PKTR $leaf/1
+--smkey 1 PKTR $leaf/2
 SL2VL
 SL2VL $leaf
 SL2VL $leaf/1/2
@@ -133,7 +135,7 @@ MCMR --mlid 0xc001
 --smkey 1 MCMR
 SR
 IIR`, "\n")
-	return each(slices.DeleteFunc(queries, func(q string) bool { return except != "" && strings.HasPrefix(q, except) }), names.Replace)
+	return each(queries, names.Replace)
 }
 
 // serveUnconfigured offers our own devices, without an SM, to the C programs.
@@ -162,35 +164,38 @@ func TestSATablesEqualOpenSMs(t *testing.T) {
 		"Default=0x7fff,ipoib: ALL=limited, SELF=full, %v=full, %v=full;\nP=0x123: %v=full, %v=limited, %v=limited;\n",
 		hostGUID(3), hostGUID(4), hostGUID(2), hostGUID(3), hostGUID(5)), 0o600))
 
+	tenants := []sim.Partition{{PKey: 0x7fff, Full: []mad.GUID{hostGUID(4)}}, {PKey: 0x0123, Full: []mad.GUID{hostGUID(2), hostGUID(3)}, Index0: true}}
+	tenantFile := filepath.Join(t.TempDir(), "tenants.conf")
+	check(os.WriteFile(tenantFile, fmt.Appendf(nil,
+		"Default=0x7fff,ipoib: ALL=limited, SELF=full, %v=full;\nP=0x123,indx0: %v=full, %v=full;\n", hostGUID(4), hostGUID(2), hostGUID(3)), 0o600))
+
 	for _, c := range []struct {
 		name     string
 		topology func() *fabric.Topology
 		config   sim.Config
 		args     []string
-		except   string // queries that OpenSM gets wrong
 	}{
 		{name: "fat tree", topology: smallTree},
 		{name: "uneven", topology: unevenFabric},
-		// OpenSM masks a switch's LID with the adapters' LMC, and then finds no link.
-		{name: "LMC", topology: smallTree, config: sim.Config{LMC: 2}, args: []string{"--lmc", "2"}, except: "LR $leaf"},
-		// OpenSM hides the cable of a limited member, since the switch's end is as limited.
-		{name: "partitions", topology: smallTree, config: sim.Config{Partitions: partitions}, args: []string{"--Pconfig", partitionFile}, except: "LR"},
+		{name: "LMC", topology: smallTree, config: sim.Config{LMC: 2}, args: []string{"--lmc", "2"}},
+		{name: "partitions", topology: smallTree, config: sim.Config{Partitions: partitions}, args: []string{"--Pconfig", partitionFile}},
+		{name: "limited asker", topology: smallTree, config: sim.Config{Partitions: tenants}, args: []string{"--Pconfig", tenantFile}},
 	} {
 		t.Run(c.name+" on ibsim", func(t *testing.T) {
 			var text strings.Builder
 			check(c.topology().WriteText(&text))
 			tap := lab.Start(t, text.String()).StartTappedSM("host0", c.args...)
-			compareTables(t, tap, c.topology(), c.config, c.except, ibsimDevice, ibsimPortZero)
+			compareTables(t, tap, c.topology(), c.config, ibsimDevice, ibsimPortZero)
 		})
 		t.Run(c.name+" on our devices", func(t *testing.T) {
 			tap := serveUnconfigured(t, c.topology()).StartTappedSM("host0", c.args...)
-			compareTables(t, tap, c.topology(), c.config, c.except, nil, nil)
+			compareTables(t, tap, c.topology(), c.config, nil, nil)
 		})
 	}
 }
 
-func compareTables(t *testing.T, tap *lab.TableTap, topology *fabric.Topology, cfg sim.Config, except string, device, onPortZero fields) {
-	copyLIDs(topology, tap.Table("host3", "NR").Response)
+func compareTables(t *testing.T, tap *lab.TableTap, topology *fabric.Topology, cfg sim.Config, device, onPortZero fields) {
+	copyLIDs(topology, tap.Table("host4", "NR").Response)
 	for _, n := range topology.Nodes {
 		for i := 1; n.Type != smp.Switch && i < len(n.Ports); i++ {
 			n.Ports[i].LMC = cfg.LMC
@@ -199,7 +204,7 @@ func compareTables(t *testing.T, tap *lab.TableTap, topology *fabric.Topology, c
 	cfg.SM = topology.Nodes[0].GUID
 	s := start(t, topology, &cfg)
 	compared := 0
-	for _, query := range saQueries(s, except) {
+	for _, query := range saQueries(s) {
 		theirs := tap.Table("host3", strings.Fields(query)...)
 		ours := s.replay("host3", s.lid("host0"), theirs.Request)
 		compared += len(records(ours))
@@ -210,5 +215,5 @@ func compareTables(t *testing.T, tap *lab.TableTap, topology *fabric.Topology, c
 			}
 		})
 	}
-	t.Logf("%d queries, %d records", len(saQueries(s, except)), compared)
+	t.Logf("%d queries, %d records", len(saQueries(s)), compared)
 }

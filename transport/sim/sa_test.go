@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/lab/torus"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
@@ -89,6 +90,40 @@ func TestPathsFollowTheRoute(t *testing.T) {
 		multi := sa.MultiPathQuery{SGIDs: []mad.GID{s.gid("host0"), s.gid("host1")}, DGIDs: []mad.GID{s.gid("host2"), s.gid("host3")}}
 		equal(t, "GetMulti", each(must(c.GetMulti(s.ctx, multi)), func(p sa.PathRecord) string { return fmt.Sprint(p.SLID, p.DLID) }),
 			[]string{"1 3", "1 4", "2 3", "2 4"})
+	})
+}
+
+// Both chains are too long for a hop count of 8 bits. They are routed in the SM's two ways.
+func TestLongPathsAreListedAndCanBeUsed(t *testing.T) {
+	for _, switches := range []int{256, 600} {
+		synctest.Test(t, func(t *testing.T) {
+			s := start(t, torus.New(switches), nil)
+			check(s.port("sw0", 2).Unplug())
+			c, last := s.sa("host0"), fmt.Sprint("host", switches-1)
+			check(s.port("sw200", 1).Degrade(mad.Width1x, 0))
+			rates := map[string]int{}
+			for _, p := range must(sa.GetTable(s.ctx, c, sa.PathQuery{SLID: new(s.lid("host0"))})) {
+				rates[fmt.Sprint(p.Rate, p.Reversible)]++
+			}
+			equal(t, "paths", rates, map[string]int{"100Gb/s true": 2 * 201, "25Gb/s true": 2 * (switches - 201)})
+			equal(t, "nodes on the longest", len(must(c.GetTraceTable(s.ctx, sa.PathQuery{SLID: new(s.lid("host0")), DLID: new(s.lid(last))}))), switches+2)
+			equal(t, "its far end", s.describe(s.smp("host0"), s.route(last)), last)
+		})
+	}
+}
+
+func TestARouteInACircleIsNoPath(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := start(t, torus.New(4), nil)
+		smps, lid := s.smp("host0"), s.lid("host2")
+		for _, name := range []string{"sw3", "sw2", "sw1", "sw0"} {
+			routes := must(smps.LinearRoutes(s.ctx, s.route(name)))
+			routes[lid] = 1
+			check(smps.SetLinearRoutes(s.ctx, s.route(name), routes))
+		}
+		c := s.sa("host0")
+		fails(t, "there", errOf(sa.Get(s.ctx, c, sa.PathQuery{SLID: new(s.lid("host0")), DLID: &lid})), sa.ErrNoRecords)
+		equal(t, "back", must(sa.Get(s.ctx, c, sa.PathQuery{SLID: &lid, DLID: new(s.lid("host0"))})).Reversible, false)
 	})
 }
 
@@ -184,9 +219,9 @@ func TestServices(t *testing.T) {
 		private := must(owner.RegisterService(s.ctx, sa.ServiceRecord{ServiceID: 2, ServiceLease: 100, ServicePKey: 0x8005}))
 		guarded := must(owner.RegisterService(s.ctx, sa.ServiceRecord{ServiceID: 3, ServiceLease: 200, ServiceKey: sa.ServiceKey{9}}))
 		time.Sleep(59 * time.Second)
-		equal(t, "outside the partition", list(other), []string{"1 1 0", "3 141 0"})
+		equal(t, "outside the partition", list(other), []string{"1 60 0", "3 200 0"})
 		time.Sleep(time.Second)
-		equal(t, "trusted, after a lease", list(s.trustedSA("host0")), []string{"2 40 0", "3 140 9"})
+		equal(t, "trusted, after a lease", list(s.trustedSA("host0")), []string{"2 100 0", "3 200 9"})
 
 		fails(t, "from outside the partition", other.UnregisterService(s.ctx, private), sa.ErrInvalidRequest)
 		keyless := guarded
@@ -219,6 +254,41 @@ func TestSAIsAsStrictAndAsLaxAsOpenSM(t *testing.T) {
 		service := must(c.RegisterService(s.ctx, sa.ServiceRecord{ServiceID: 1, ServiceGID: mad.NewGID(0, hostGUID(0))}))
 		check(errOf(sa.Delete(s.ctx, c, sa.Masked[sa.ServiceRecord]{Record: service})))
 		equal(t, "services after a Delete with no mask", len(must(sa.GetTable[sa.ServiceRecord](s.ctx, c, nil))), 0)
+	})
+}
+
+// TestBuiltInSAMatchesAsOpenSM, in internal/interop, asks OpenSM the like for every field.
+func TestSAMisreadsQueriesAsOpenSMDoes(t *testing.T) {
+	onSmallTree(t, &sim.Config{LMC: 1, MKey: 7}, func(t *testing.T, s subnet) {
+		c, trusted, other := s.sa("host0"), s.trustedSA("host0"), s.lid("host1")
+		group := must(c.JoinGroup(s.ctx, sa.MCMemberQuery{QKey: new(mad.QKey(1))}))
+		must(c.RegisterService(s.ctx, sa.ServiceRecord{ServiceID: 1}))
+		s.notices(c, smp.TrapGIDInService, smp.TrapGIDOutOfService)
+		odd := s.lid("leaf0") | 1
+		for what, counts := range map[string][2]int{
+			"another port's GUID":          {len(rawTable(s, c, sa.GUIDInfoQuery{LID: &other, GUIDs: [8]*mad.GUID{new(hostGUID(1))}})), 0},
+			"one's own GUID":               {len(rawTable(s, c, sa.GUIDInfoQuery{GUIDs: [8]*mad.GUID{new(hostGUID(0))}})), 4},
+			"PortInfo's LID":               {len(rawTable(s, c, sa.PortInfoQuery{LID: &other})), 0},
+			"MaxCreditHint":                {len(rawTable(s, c, sa.PortInfoQuery{EndportLID: &other, MaxCreditHint: new(uint16(9))})), 1},
+			"an M_Key, without trust":      {len(rawTable(s, c, sa.PortInfoQuery{EndportLID: &other, MKey: new(mad.Key(7))})), 1},
+			"a switch's odd LID":           {len(rawTable(s, c, sa.LinkQuery{FromLID: &odd})), 0},
+			"an adapter's port number":     {len(rawTable(s, c, sa.SLtoVLMappingTableQuery{LID: &other, InputPortNum: new(mad.PortNum(9))})), 1},
+			"a block that is not there":    {len(rawTable(s, trusted, sa.PKeyTableQuery{LID: &other, BlockNum: new(uint16(9))})), 1},
+			"ActCount":                     {len(rawTable(s, c, sa.SMInfoQuery{ActCount: new(uint32(99))})), 1},
+			"ServiceLease":                 {len(rawTable(s, c, sa.ServiceQuery{ServiceLease: new(uint32(9))})), 1},
+			"a group's PacketLifeTime":     {len(rawTable(s, c, sa.MCMemberQuery{PacketLifeTime: sa.Exactly(sa.LifeTime(1))})), 2},
+			"the MTU of a path to a group": {len(rawTable(s, c, sa.PathQuery{DGID: &group.MGID, MTU: sa.Exactly(mad.MTU256)})), 1},
+			"a subscription's trap number": {len(rawTable(s, c, sa.InformInfoQuery{TrapNumber: new(mad.Trap(1))})), 2},
+			"a port's second subscription": {len(rawTable(s, c, sa.InformInfoQuery{Enum: new(uint16(1))})), 0},
+		} {
+			equal(t, "records for "+what, counts[0], counts[1])
+		}
+		path := must(c.ResolvePath(s.ctx, sa.PathQuery{DLID: &other, SL: new(mad.SL(2)), TClass: new(uint8(1)), HopLimit: new(uint8(1))}))
+		equal(t, "a path's SL, class and hop limit", fmt.Sprint(path.SL, path.TClass, path.HopLimit), "2 0 0")
+		fails(t, "GetMulti for a GID that no port has",
+			errOf(c.GetMulti(s.ctx, sa.MultiPathQuery{SGIDs: []mad.GID{s.gid("host0")}, DGIDs: []mad.GID{mad.NewGID(mad.DefaultSubnetPrefix, 9)}})), sa.ErrInvalidGID)
+		join := sa.MCMemberQuery{MGID: &group.MGID, PortGID: &group.PortGID, JoinState: new(sa.JoinNonMember)}
+		equal(t, "a second join's answer", must(sa.Set(s.ctx, c, join)).JoinState, sa.JoinFullMember|sa.JoinNonMember)
 	})
 }
 

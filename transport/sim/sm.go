@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/transport/sim/internal/host"
 	"github.com/ibwire/ibwire/transport/sim/internal/subnet"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 	"github.com/ibwire/ibwire/umad"
@@ -18,17 +19,24 @@ type Partition struct {
 	// Full and Limited list the members, by port or node GUID as in [Fabric.Open]. Two limited
 	// members cannot reach each other.
 	Full, Limited []mad.GUID
+	// Index0 puts the partition first in the P_Key tables of the listed members, where the default
+	// partition would be, like OpenSM's indx0. A port can have only one such partition.
+	Index0 bool
+}
+
+func plannedPartitions(partitions []Partition) (planned []subnet.Partition) {
+	for _, part := range partitions {
+		planned = append(planned, subnet.Partition(part))
+	}
+	return planned
 }
 
 func (f *Fabric) startSM(cfg *Config) (err error) {
-	settings := subnet.Config{
-		SM: cfg.SM, SweepDelay: cfg.SweepDelay, LMC: cfg.LMC, SubnetPrefix: cfg.SubnetPrefix, MKey: cfg.MKey, SMKey: cfg.SMKey,
-		Open: func(p *wire.Port) umad.Transport { return f.hosts.Open(p, umad.Features{}) },
-	}
-	for _, part := range cfg.Partitions {
-		settings.Partitions = append(settings.Partitions, subnet.Partition(part))
-	}
-	f.sm, err = subnet.New(f.wire, f.agents, &settings)
+	f.sm, err = subnet.New(f.wire, f.agents, &subnet.Config{
+		SM: cfg.SM, SweepDelay: cfg.SweepDelay, LMC: cfg.LMC, SubnetPrefix: cfg.SubnetPrefix,
+		MKey: cfg.MKey, MKeys: cfg.MKeys, SMKey: cfg.SMKey, Partitions: plannedPartitions(cfg.Partitions),
+		Open: func(p *wire.Port) umad.Transport { return f.hosts.Open(p, umad.Features{}) }, Serves: host.Serves,
+	})
 	return err
 }
 
@@ -46,12 +54,33 @@ func (f *Fabric) checkSMPort(p Port) error {
 // MoveSM moves the built-in SM and SA to the end port that stands for p, as if a standby there had
 // taken over. It keeps the LIDs, forgets all subscriptions, multicast memberships and services,
 // and raises umad.EventSMChange and umad.EventClientReregister on the ports. The old SA stops
-// answering. Moving the SM to where it is restarts it.
+// answering. Moving the SM to where it is restarts it, and moving a stopped one starts it.
 func (f *Fabric) MoveSM(p Port) error {
 	if err := f.checkSMPort(p); err != nil {
 		return err
 	}
 	return f.sm.Move(p.p.EndPort())
+}
+
+// StopSM ends the built-in SM and SA as if their process had exited, until [Fabric.MoveSM] starts them
+// again. Ports keep their LIDs and states and switches their routes, and no port gets an event. The SA
+// does not answer, a link that comes up stays in Initialize, and an SM of your own can take over.
+func (f *Fabric) StopSM() error {
+	if f.sm == nil {
+		return errNoSM
+	}
+	return f.sm.Stop()
+}
+
+// SetPartitions replaces [Config.Partitions], as when OpenSM reads its partition file again. The SM
+// writes the tables at its next sweep, and ports whose P_Keys change get umad.EventPKeyChange. Except at
+// index 0, a P_Key keeps its index, and one that a port loses leaves an empty slot. After an error
+// nothing has changed.
+func (f *Fabric) SetPartitions(partitions []Partition) error {
+	if f.sm == nil {
+		return errNoSM
+	}
+	return f.wire.Change(func() error { return f.sm.SetPartitions(plannedPartitions(partitions)) })
 }
 
 // RedirectSA starts a second SA with the same records at the end port that stands for p. The one at
@@ -71,8 +100,5 @@ func (f *Fabric) SetSABusy(requests int) error {
 	if requests < 0 {
 		return errors.New("sim: the number of requests is negative")
 	}
-	return f.wire.Change(func() error {
-		f.sm.SetBusy(requests)
-		return nil
-	})
+	return f.wire.Change(func() error { return f.sm.SetBusy(requests) })
 }

@@ -1,10 +1,12 @@
 package sim_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -71,6 +73,9 @@ func TestNewRefusesWhatItCannotBuild(t *testing.T) {
 		{"no port or node has GUID 0x0000000000000005", smallTree(), sim.Config{SM: 5}},
 		{"partition 0x8000 is invalid", smallTree(), sim.Config{Partitions: []sim.Partition{{PKey: 0x8000}}}},
 		{"no room among the 64 P_Keys", smallTree(), sim.Config{Partitions: crowded}},
+		{"GUID 0x0000000000000005, which MKeys names", smallTree(), sim.Config{MKeys: map[mad.GUID]mad.Key{5: 1}}},
+		{"by two GUIDs", smallTree(), sim.Config{MKeys: map[mad.GUID]mad.Key{hostGUID(0): 1, smallTree().Nodes[0].GUID: 2}}},
+		{"NoSM together", smallTree(), sim.Config{NoSM: true, MKeys: map[mad.GUID]mad.Key{hostGUID(0): 1}}},
 		{"from 0 to 1", smallTree(), sim.Config{Faults: sim.Faults{Loss: -1}}},
 		{"434 end ports need 50218 LIDs", must(fabric.FatTree(28, nil)), sim.Config{LMC: 7}},
 	} {
@@ -246,6 +251,95 @@ func TestClientsFollowTheSM(t *testing.T) {
 	})
 }
 
+func TestStoppedSMLeavesTheFabricAsItIs(t *testing.T) {
+	onSmallTree(t, nil, func(t *testing.T, s subnet) {
+		c, smps := s.sa("host0"), s.smp("host0")
+		notices, events := s.notices(c, smp.TrapGIDOutOfService), s.events(s.open("host0"))
+		group := must(c.JoinGroup(s.ctx, sa.MCMemberQuery{QKey: new(mad.QKey(1))}))
+		must(s.sa("host7").JoinGroup(s.ctx, sa.MCMemberQuery{MGID: &group.MGID}))
+		check(s.StopSM())
+		check(s.StopSM())
+		if errOf(sa.GetTable[sa.NodeRecord](s.ctx, c, nil)) == nil || s.RedirectSA(s.port("host1", 1)) == nil || s.SetSABusy(1) == nil {
+			t.Error("the SA still answers, or takes commands")
+		}
+		fails(t, "SMInfo", errOf(smp.Get[smp.SMInfo](s.ctx, smps, s.route("leaf0"), 0)), mad.StatusError{Status: mad.StatusUnsupportedAttribute})
+		equal(t, "IsSM", must(smp.Get[smp.PortInfo](s.ctx, smps, s.route("leaf0"), 0)).CapabilityMask&smp.CapSM, 0)
+		equal(t, "routes", s.describe(smps, s.route("host7")), "host7")
+		equal(t, "multicast routes", s.flood(smps, s.port("host7", 1), group.MLID), []string{`"host0" port 1`})
+
+		added := must(s.AddNode(smp.CA, "added", 1))
+		check(s.port("host5", 1).Unplug())
+		check(added.Connect(s.port("leaf2", 2)))
+		equal(t, "a new port", fmt.Sprint(added.State(), added.LID()), fmt.Sprint(mad.PortInit, 0))
+		equal(t, "events", events(), nil)
+
+		check(s.MoveSM(s.port("leaf0", 0)))
+		equal(t, "events after the restart", events(), []umad.EventKind{umad.EventSMChange, umad.EventClientReregister})
+		equal(t, "the new port then", s.describe(smps, smp.ByLID(added.LID())), "added")
+		equal(t, "nodes", s.nodeNames(c), "host0 host1 host2 host3 host4 host6 host7 leaf0 leaf1 leaf2 leaf3 spine0 spine1 added")
+		notices()
+		check(added.Unplug())
+		equal(t, "notices", notices(), []string{"GIDOutOfService " + s.gid("added").String()})
+	})
+}
+
+func TestTrapsGoToAnSMThatReplacesTheStoppedOne(t *testing.T) {
+	onSmallTree(t, nil, func(t *testing.T, s subnet) {
+		check(s.StopSM())
+		var traps []mad.Trap
+		closing(s, must(smp.NewClient(s.ctx, s.open("leaf0"), &smp.Config{OnTrap: func(_ context.Context, _ umad.Addr, n mad.Notice) error {
+			traps = append(traps, n.TrapNumber)
+			return nil
+		}})))
+		check(s.port("host7", 1).Unplug())
+		synctest.Wait()
+		equal(t, "traps", traps, []mad.Trap{smp.TrapLinkStateChange})
+	})
+}
+
+func TestStandbySMIsListedWhileItRuns(t *testing.T) {
+	cfg := &sim.Config{MKey: 7, MKeys: map[mad.GUID]mad.Key{hostGUID(5): 8}}
+	onSmallTree(t, cfg, func(t *testing.T, s subnet) {
+		c := s.trustedSA("host0")
+		list := func() []string {
+			time.Sleep(11 * time.Second)
+			return each(must(sa.GetTable[sa.SMInfoRecord](s.ctx, c, nil)), func(r sa.SMInfoRecord) string {
+				return fmt.Sprint(r.LID, r.SMInfo.SMState, r.SMInfo.Priority, r.SMInfo.SMKey == 0)
+			})
+		}
+		var priority atomic.Uint32
+		standby := closing(s, must(smp.NewClient(s.ctx, s.open("host5"), &smp.Config{IsSM: true,
+			OnSMInfo: func(context.Context, smp.SMInfoRequest) (smp.SMInfo, error) {
+				return smp.SMInfo{GUID: hostGUID(5), SMKey: 1, SMState: smp.SMStandby, Priority: uint8(priority.Load())}, nil
+			}})))
+		closing(s, must(smp.NewClient(s.ctx, s.open("host6"), &smp.Config{IsSM: true}))) // it gives no SMInfo
+		equal(t, "at first", list(), []string{"6 Standby 0 true", "9 Master 0 true"})
+		priority.Store(3)
+		equal(t, "with a new priority", list(), []string{"6 Standby 3 true", "9 Master 0 true"})
+		check(s.port("host5", 1).Unplug())
+		equal(t, "unplugged", list(), []string{"9 Master 0 true"})
+		check(s.port("host5", 1).Plug())
+		check(s.MoveSM(s.port("host1", 1)))
+		equal(t, "to the next master", list(), []string{"2 Master 0 true", "6 Standby 3 true"})
+		check(standby.Close())
+		equal(t, "after its exit", list(), []string{"2 Master 0 true"})
+	})
+}
+
+func TestEachPortCanHaveItsOwnMKey(t *testing.T) {
+	leaf3 := smallTree().Nodes[11].GUID
+	onSmallTree(t, &sim.Config{MKey: 7, MKeys: map[mad.GUID]mad.Key{hostGUID(1): 8, hostGUID(2): 0, leaf3: 9}}, func(t *testing.T, s subnet) {
+		c := s.smp("host0")
+		for key, want := range map[mad.Key]string{7: "nothing host2 host3 nothing", 8: "host1 host2 nothing nothing", 9: "nothing host2 nothing leaf3"} {
+			equal(t, "who answers", strings.Join(each([]string{"host1", "host2", "host3", "leaf3"}, func(name string) string {
+				return s.describe(c.WithMKey(key), s.route(name))
+			}), " "), want)
+		}
+		record := must(sa.Get(s.ctx, s.trustedSA("host0"), sa.PortInfoQuery{EndportLID: new(s.lid("host1"))}))
+		equal(t, "the SA tells a trusted asker", record.PortInfo.MKey, 8)
+	})
+}
+
 func TestBusyAndRedirectedSA(t *testing.T) {
 	onSmallTree(t, nil, func(t *testing.T, s subnet) {
 		c := s.sa("host0")
@@ -281,7 +375,7 @@ func TestRaise(t *testing.T) {
 	})
 }
 
-func TestViolationsAreCountedAndReportedToTheTrusted(t *testing.T) {
+func TestViolationsAreCountedAndReported(t *testing.T) {
 	cfg := &sim.Config{Partitions: []sim.Partition{{PKey: 5, Full: []mad.GUID{hostGUID(1)}, Limited: []mad.GUID{hostGUID(2), hostGUID(3)}}}}
 	onSmallTree(t, cfg, func(t *testing.T, s subnet) {
 		trusted, untrusted := s.notices(s.trustedSA("host0")), s.notices(s.sa("host7"))
@@ -295,14 +389,21 @@ func TestViolationsAreCountedAndReportedToTheTrusted(t *testing.T) {
 			reaches("host1", "host4", 5, 0), reaches("host1", "host4", 0, 9),
 		}, []bool{true, true, false, false, false})
 		c := s.smp("host0")
-		info := must(smp.Get[smp.PortInfo](s.ctx, c, s.route("host4"), 1))
-		equal(t, "violations", [2]uint16{info.PKeyViolations, info.QKeyViolations}, [2]uint16{1, 1})
+		violations := func() [2]uint16 {
+			info := must(smp.Get[smp.PortInfo](s.ctx, c, s.route("host4"), 1))
+			return [2]uint16{info.PKeyViolations, info.QKeyViolations}
+		}
+		equal(t, "the outsider's violations behind its switch", violations(), [2]uint16{0, 1})
+		check(s.setPort(c, s.route("leaf2"), 1, func(p *smp.PortInfo) { p.PartitionEnforcementOutbound = false }))
+		equal(t, "to an outsider whose switch enforces nothing", reaches("host1", "host4", 5, 0), false)
+		equal(t, "its violations then", violations(), [2]uint16{1, 1})
 
-		check(s.setPort(c, s.route("leaf0"), 2, func(p *smp.PortInfo) { p.PartitionEnforcementInbound = true }))
-		equal(t, "through an enforcing port", reaches("host1", "host2", 5, 0), false)
+		check(c.SetPKeys(s.ctx, s.route("host5"), 1, []mad.PKey{mad.DefaultPKey, 0x8005}))
+		equal(t, "from a host that has given itself the P_Key", reaches("host5", "host2", 5, 0), false)
 		check(s.port("leaf1", 3).SetCounter(pma.LocalLinkIntegrityErrors, 1))
-		equal(t, "trusted", trusted(), []string{"BadPKey 4", "BadPKey 5", "BadQKey 5", "SwitchBadPKey 9", "LinkIntegrity 10"})
-		equal(t, "untrusted", untrusted(), []string{"LinkIntegrity 10"})
+		want := []string{"BadPKey 4", "SwitchBadPKey 11", "BadQKey 5", "BadPKey 5", "SwitchBadPKey 11", "LinkIntegrity 10"}
+		equal(t, "trusted", trusted(), want)
+		equal(t, "untrusted", untrusted(), want) // as with OpenSM
 	})
 }
 

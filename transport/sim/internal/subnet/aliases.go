@@ -9,7 +9,7 @@ import (
 
 // changeAliases applies change to each GUID of a block that a Set or a Delete of a GUIDInfoRecord names.
 func (m *Manager) changeAliases(asker *wire.Port, req *sa.Request[sa.GUIDInfoRecord], change func(p *wire.Port, index int, asked mad.GUID) mad.GUID) (r sa.GUIDInfoRecord, err error) {
-	const identityBits, firstGUIDBit = 3, 4
+	identityBits := lidBit | guidBlockBit
 	r, mask := req.Query.Record, req.Query.Mask
 	if mask&identityBits != identityBits {
 		return r, sa.ErrInsufficientComponents
@@ -18,11 +18,11 @@ func (m *Manager) changeAliases(asker *wire.Port, req *sa.Request[sa.GUIDInfoRec
 	switch {
 	case p == nil || !sees(asker, p):
 		return r, sa.ErrNoRecords
-	case number >= device.BlocksFor(p.GUIDCap(), device.GUIDBlockSize), number == 0 && mask>>firstGUIDBit&1 != 0:
+	case number >= device.BlocksFor(p.GUIDCap(), device.GUIDBlockSize), number == 0 && mask&firstGUIDBit != 0:
 		return r, sa.ErrInvalidRequest
 	}
 	for i, asked := range r.GUIDInfo.GUIDs {
-		if mask>>(firstGUIDBit+i)&1 != 0 {
+		if mask&(firstGUIDBit<<i) != 0 {
 			block := device.GUIDBlock(p, number)
 			block.GUIDs[i] = change(p, number*device.GUIDBlockSize+i, asked)
 			m.agents.SetGUIDBlock(p, number, &block)

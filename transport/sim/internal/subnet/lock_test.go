@@ -6,32 +6,11 @@ import (
 	"testing"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/lab/torus"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
-	"github.com/ibwire/ibwire/transport/sim/internal/device"
-	"github.com/ibwire/ibwire/transport/sim/internal/host"
-	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 	"github.com/ibwire/ibwire/umad"
 )
-
-func startManager(t *testing.T) *Manager {
-	topology, err := fabric.FatTree(4, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	f := wire.New(topology, false, nil)
-	agents := device.New(f)
-	hosts := host.New(f, agents)
-	m, err := New(f, agents, &Config{Open: func(p *wire.Port) umad.Transport { return hosts.Open(p, umad.Features{}) }})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		f.Close()
-		m.Close()
-	})
-	return m
-}
 
 // unplugAmid pulls a host's cable after the first record, which would deadlock if the query held the lock.
 func unplugAmid[R any](t *testing.T, m *Manager, source func(context.Context, *sa.Request[R], func(*R) bool) error) (records []R) {
@@ -57,12 +36,12 @@ func unplugAmid[R any](t *testing.T, m *Manager, source func(context.Context, *s
 }
 
 func TestLongQueriesLeaveTheFabricFreeAndShowOneMoment(t *testing.T) {
-	m := startManager(t)
+	m := startManager(t, must(fabric.FatTree(4, nil)))
 	if paths := unplugAmid(t, m, m.pathRecords); len(paths) != 14*14 {
 		t.Errorf("%d paths between 14 ports", len(paths))
 	}
 
-	m = startManager(t)
+	m = startManager(t, must(fabric.FatTree(4, nil)))
 	tables := unplugAmid(t, m, m.linearRecords)
 	if len(tables) != 6 {
 		t.Errorf("%d blocks for 6 switches", len(tables))
@@ -70,6 +49,30 @@ func TestLongQueriesLeaveTheFabricFreeAndShowOneMoment(t *testing.T) {
 	for _, r := range tables {
 		if port := r.LinearForwardingTable.Ports[8]; port > 4 {
 			t.Errorf("switch %v forwards the LID that left later to port %d", r.LID, port)
+		}
+	}
+}
+
+func TestOneHostsPathsOnALargeTorusTakeNoLockAndFewSearches(t *testing.T) {
+	const switches = 24 * 24 * 24
+	m := startManager(t, torus.New(24, 24, 24))
+	lid := m.fabric.Nodes[switches+5000].Ports[0].LID
+	for _, q := range []sa.PathQuery{{SLID: &lid}, {DLID: &lid}} {
+		paths, locked := 0, 0
+		req := &sa.Request[sa.PathRecord]{From: umad.Addr{LID: lid}, Method: mad.MethodGetTable, Query: q.Template(), Limit: 1 << 20}
+		err := m.pathRecords(t.Context(), req, func(r *sa.PathRecord) bool {
+			if r.Reversible {
+				paths++
+			}
+			if m.fabric.TryLock() {
+				m.fabric.Unlock()
+			} else {
+				locked++
+			}
+			return true
+		})
+		if searches := m.routes.searches(); err != nil || paths != 2*switches || locked > 0 || searches > layers+1 {
+			t.Errorf("%d paths, %d of them under the lock, with %d searches: %v", paths, locked, searches, err)
 		}
 	}
 }

@@ -7,7 +7,6 @@ package subnet
 
 import (
 	"cmp"
-	"context"
 	"iter"
 	"sync"
 	"time"
@@ -26,48 +25,57 @@ type Config struct {
 	LMC          uint8
 	SubnetPrefix uint64
 	MKey, SMKey  mad.Key
+	MKeys        map[mad.GUID]mad.Key
 	Partitions   []Partition
 
-	// Open gives the SA a Transport on an end port. It is called with the fabric locked.
-	Open func(*wire.Port) umad.Transport
+	// Open gives the SA a Transport on an end port, and Serves reports whether a Conn there still
+	// serves a method. They are called with the fabric locked.
+	Open   func(*wire.Port) umad.Transport
+	Serves func(*wire.Port, mad.Class, mad.Method) bool
 }
 
 const defaultSMKey = 1
 
-// A Manager is the built-in SM and the data of its SA. It sends no SMPs: it writes to the nodes
+// A Manager is the built-in SM and the data of its SA. It configures the nodes by writing to them
 // directly, which is why a large subnet is up at once. The fabric's lock guards it.
 type Manager struct {
-	fabric  *wire.Fabric
-	agents  *device.Agents
-	open    func(*wire.Port) umad.Transport
-	life    context.Context
-	endLife context.CancelFunc
-	running sync.WaitGroup // the goroutines that send Reports
+	// These never change.
+	fabric     *wire.Fabric
+	agents     *device.Agents
+	open       func(*wire.Port) umad.Transport
+	serves     func(*wire.Port, mad.Class, mad.Method) bool
+	smKey      mad.Key
+	mkeys      mkeyPlan
+	prefix     uint64
+	lmc        uint8
+	sweepDelay time.Duration
 
-	port        *wire.Port
-	mkey, smKey mad.Key
-	prefix      uint64
-	lmc         uint8
-	pkeyPlan    map[*wire.Port]wire.PKeyTable
-	otherPKeys  wire.PKeyTable // of the ports that the plan leaves out
-
+	// These outlast a move or a stop of the SM.
+	partitions partitionPlan
 	ports      []portRecord // by the ports' Index
 	lids       lidTable
 	routes     *routes
 	lastView   *view
 	sweeps     uint32
-	sweepDelay time.Duration
-	sweepTimer wire.Timer
+	requests   requests
 
+	// These start afresh with each move.
+	port          *wire.Port
+	info          smp.SMInfo // the Priority and SMState that it shows, and the ActCount that it began with
+	isNew         bool       // it has not swept yet
+	sweepTimer    wire.Timer
+	standbys      map[*wire.Port]*standby
 	groups        groups
-	services      []*service
-	subscriptions []*subscription
+	services      services
+	subscriptions subscriptions
+	busy          int  // requests that the SA is still to answer with busy
+	silent        bool // the SA sends nothing
 
-	// moving is held, without the fabric's lock, while an SA starts or stops.
+	// moving is held, without the fabric's lock, while an SA starts or stops. It takes both locks to
+	// change the two servers.
 	moving     sync.Mutex
-	sa         *saServer
+	sa         *saServer // nil while the SM is stopped
 	redirected *saServer // where sa sends its clients, or nil
-	busy       int       // requests still to answer with busy
 }
 
 // A portRecord is what the SM knows of one port.
@@ -81,11 +89,12 @@ func (m *Manager) of(p *wire.Port) *portRecord { return &m.ports[p.Index] }
 
 // New starts an SM and its SA, and brings the subnet up. Call it without the fabric's lock,
 // before anything else uses the fabric.
-func New(f *wire.Fabric, agents *device.Agents, cfg *Config) (*Manager, error) {
-	m := &Manager{
-		fabric: f, agents: agents, open: cfg.Open, mkey: cfg.MKey, smKey: cmp.Or(cfg.SMKey, defaultSMKey), lmc: cfg.LMC,
+func New(f *wire.Fabric, agents *device.Agents, cfg *Config) (m *Manager, err error) {
+	m = &Manager{
+		fabric: f, agents: agents, open: cfg.Open, serves: cfg.Serves, smKey: cmp.Or(cfg.SMKey, defaultSMKey), lmc: cfg.LMC,
 		prefix: cmp.Or(cfg.SubnetPrefix, mad.DefaultSubnetPrefix), sweepDelay: cfg.SweepDelay,
 		ports: make([]portRecord, f.NumPorts), lids: lidTable{given: make([]mad.LID, f.NumPorts)},
+		requests: requests{waiting: map[requestKey]*request{}, sent: map[*wire.Port]uint32{}}, standbys: map[*wire.Port]*standby{},
 	}
 	m.sweepTimer.Owner = wire.ExpireFunc(m.sweep)
 	m.port = f.DefaultPort()
@@ -93,34 +102,39 @@ func New(f *wire.Fabric, agents *device.Agents, cfg *Config) (*Manager, error) {
 		m.port = peer.EndPort()
 	}
 	if cfg.SM != 0 {
-		var err error
 		if m.port, err = f.PortByGUID(cfg.SM); err != nil {
 			return nil, err
 		}
 	}
-	if err := m.planPartitions(cfg.Partitions); err != nil {
+	if m.mkeys, err = planMKeys(f, cfg.MKey, cfg.MKeys); err != nil {
+		return nil, err
+	}
+	if m.partitions, err = planPartitions(f, cfg.Partitions); err != nil {
 		return nil, err
 	}
 	if err := m.assignLIDs(); err != nil {
 		return nil, err
 	}
 	agents.Manager = m
-	m.life, m.endLife = context.WithCancel(context.Background())
 	if err := m.Move(m.port); err != nil {
-		m.Close()
 		return nil, err
 	}
 	return m, nil
 }
 
-// Close stops the SA and its Reports. Call it without the fabric's lock, once the fabric is closed.
+// Close stops the SA. Call it without the fabric's lock, once the fabric is closed.
 func (m *Manager) Close() {
 	m.moving.Lock()
 	defer m.moving.Unlock()
-	m.endLife()
 	m.sa.stop()
 	m.redirected.stop()
-	m.running.Wait()
+}
+
+func (m *Manager) isRunning() bool { return m.sa != nil }
+
+// saIsUp is false also after a fatal event on the SA's port.
+func (m *Manager) saIsUp() bool {
+	return m.isRunning() && !m.silent && m.serves(m.port, mad.ClassSA, mad.MethodSet)
 }
 
 // AddNode makes room for a node that the fabric has just gained.
@@ -133,37 +147,16 @@ func (m *Manager) AddNode(n *wire.Node) {
 	}
 }
 
-// AssignLID makes sure that an end port that is about to get a cable has a LID.
-func (m *Manager) AssignLID(p *wire.Port) error { return m.lids.assign(p) }
+// AssignLID makes sure that an end port that is about to get a cable has a LID, if the SM runs.
+func (m *Manager) AssignLID(p *wire.Port) error {
+	if !m.isRunning() {
+		return nil
+	}
+	return m.lids.assign(p)
+}
 
 // WouldAdoptLID implements [device.Manager].
 func (m *Manager) WouldAdoptLID(p *wire.Port) bool { return m.lids.available(p, int(p.LID)) }
-
-// TakeTrap implements [device.Manager].
-func (m *Manager) TakeTrap(from *wire.Port, n *mad.Notice) bool {
-	if !m.port.Owns(from.SMLID) {
-		return false
-	}
-	if m.of(from).managed {
-		n.IssuerGID = from.GID()
-		m.report(n, from)
-	}
-	return true
-}
-
-// SMInfo implements [device.Manager].
-func (m *Manager) SMInfo(at *wire.Port, key mad.Key) (smp.SMInfo, bool) {
-	return m.smInfo(key == m.smKey), at == m.port
-}
-
-func (m *Manager) smInfo(trusted bool) smp.SMInfo {
-	// A master's count keeps rising, which is how a standby knows that it lives.
-	info := smp.SMInfo{GUID: m.port.GUID, ActCount: m.sweeps + uint32(m.fabric.Clock.Now()/time.Second), SMState: smp.SMMaster}
-	if trusted {
-		info.SMKey = m.smKey
-	}
-	return info
-}
 
 // subnet yields the end ports that the last sweep reached, in order of LID.
 func (m *Manager) subnet() iter.Seq[*wire.Port] {

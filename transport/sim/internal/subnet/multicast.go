@@ -1,7 +1,6 @@
 package subnet
 
 import (
-	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -20,73 +19,65 @@ const (
 
 type groups struct {
 	list        []*group // in order of MLID
+	byMGID      map[mad.GID]*group
+	byPort      map[*wire.Port][]*member
 	memberships int
 	stale       bool // the switches' tables do not show the groups or the links as they are
 }
 
 type group struct {
-	sa.MCMemberRecord // without the fields of a member
-	members           []member
+	sa.MCMemberRecord                           // without the fields of a member
+	members           ordered[mad.GUID, member] // a port's aliases are members of their own
+	fullMembers       int
 	permanent         bool
 }
 
 type member struct {
+	group *group
 	port  *wire.Port
 	gid   mad.GID
 	state sa.JoinState
 	proxy bool // another port joined for it
 }
 
-func (gs *groups) find(mgid mad.GID) *group {
-	for _, g := range gs.list {
-		if g.MGID == mgid {
-			return g
-		}
-	}
-	return nil
-}
-
-func (g *group) record(mb member) sa.MCMemberRecord {
-	r := g.MCMemberRecord
+func (mb *member) record() sa.MCMemberRecord {
+	r := mb.group.MCMemberRecord
 	r.PortGID, r.JoinState, r.ProxyJoin = mb.gid, mb.state, mb.proxy
 	return r
 }
 
-func (g *group) indexOf(gid mad.GID) int {
-	return slices.IndexFunc(g.members, func(mb member) bool { return mb.gid.GUID() == gid.GUID() })
-}
-
-// resetGroups leaves only the IPoIB broadcast group of the default partition, with OpenSM's values.
-func (m *Manager) resetGroups() {
+// initialGroups has only the IPoIB broadcast group of the default partition, with OpenSM's values.
+func initialGroups() groups {
 	broadcast := &group{permanent: true, MCMemberRecord: sa.MCMemberRecord{
 		MGID: mad.NewGID(0xff12_401b_ffff_0000, 0xffff_ffff), MLID: mad.MinMulticastLID, QKey: 0x0b1b, PKey: mad.DefaultPKey,
 		MTUSelector: sa.SelectorExactly, RateSelector: sa.SelectorExactly, PacketLifeTimeSelector: sa.SelectorExactly,
 		MTU: mad.MTU2048, Rate: mad.Rate10, PacketLifeTime: wire.SubnetTimeout, Scope: linkLocalScope,
 	}}
-	m.groups = groups{list: []*group{broadcast}, stale: true}
+	return groups{list: []*group{broadcast}, byMGID: map[mad.GID]*group{broadcast.MGID: broadcast}, byPort: map[*wire.Port][]*member{}}
 }
 
 // memberRecords yields each member to a trusted asker, and otherwise each group without its members.
+// Like OpenSM it ignores PacketLifeTime, and compares ProxyJoin with the group's, which is false.
 func (m *Manager) memberRecords(asker *wire.Port, req *sa.Request[sa.MCMemberRecord], yield func(*sa.MCMemberRecord) bool) error {
 	var q sa.MCMemberQuery
 	q.SetTemplate(req.Query)
-	req.Query.Mask &^= sa.MCMemberQuery{PortGID: q.PortGID, JoinState: q.JoinState}.Template().Mask
+	req.Query.Mask &^= sa.MCMemberQuery{PortGID: q.PortGID, JoinState: q.JoinState, ProxyJoin: q.ProxyJoin, PacketLifeTime: sa.Best[sa.LifeTime]()}.Template().Mask
+	var r sa.MCMemberRecord
 	for _, g := range m.groups.list {
-		if !asker.InPartition(g.PKey) {
+		if !agrees(q.MGID, g.MGID) || !agrees(q.ProxyJoin, false) || !asker.InPartition(g.PKey) {
 			continue
 		}
-		members := g.members
-		if !req.Trusted && q.PortGID == nil {
-			members = []member{{}}
+		members := g.members.all()
+		if q.PortGID != nil {
+			members = g.members.only(q.PortGID.GUID())
+		} else if !req.Trusted {
+			members = slices.Values([]*member{{group: g}})
 		}
-		for _, mb := range members {
-			if q.PortGID != nil && q.PortGID.GUID() != mb.gid.GUID() || !agrees(q.JoinState, mb.state) {
-				continue
+		for mb := range members {
+			if r = g.MCMemberRecord; req.Trusted {
+				r = mb.record()
 			}
-			if !req.Trusted {
-				mb = member{}
-			}
-			if !yield(new(g.record(mb))) {
+			if agrees(q.JoinState, mb.state) && !yield(&r) {
 				return nil
 			}
 		}
@@ -100,7 +91,7 @@ func (m *Manager) memberQuery(asker *wire.Port, req *sa.Request[sa.MCMemberRecor
 	if q.MGID == nil || q.PortGID == nil || q.JoinState == nil {
 		return q, nil, sa.ErrInsufficientComponents
 	}
-	if prefix := q.PortGID.Prefix(); prefix != m.prefix && prefix != mad.DefaultSubnetPrefix {
+	if q.PortGID.Prefix() != m.prefix {
 		return q, nil, sa.ErrInvalidGID
 	}
 	if p = m.byGID(*q.PortGID); p == nil || !sees(asker, p) || *q.JoinState == 0 || !validSelections(q.MTU, q.Rate) {
@@ -110,16 +101,18 @@ func (m *Manager) memberQuery(asker *wire.Port, req *sa.Request[sa.MCMemberRecor
 }
 
 // mayChange reports whether asker may alter a membership: its own, or one made by proxy.
-func (g *group) mayChange(asker *wire.Port, mb member) bool {
-	return asker == mb.port || mb.proxy && asker.InPartition(g.PKey)
+func (mb *member) mayChange(asker *wire.Port) bool {
+	return asker == mb.port || mb.proxy && asker.InPartition(mb.group.PKey)
 }
 
+// join answers with all the port's JoinState bits, whoever on the port asked for them.
 func (m *Manager) join(asker *wire.Port, req *sa.Request[sa.MCMemberRecord]) (none sa.MCMemberRecord, err error) {
 	q, p, err := m.memberQuery(asker, req)
 	if err != nil {
 		return none, err
 	}
-	g := m.groups.find(*q.MGID)
+	gs := &m.groups
+	g := gs.byMGID[*q.MGID]
 	isNew := g == nil
 	if isNew {
 		if g, err = m.newGroup(p, &q); err != nil {
@@ -129,26 +122,63 @@ func (m *Manager) join(asker *wire.Port, req *sa.Request[sa.MCMemberRecord]) (no
 	if !g.admits(p, &q) {
 		return none, sa.ErrInvalidRequest
 	}
-	i := g.indexOf(*q.PortGID)
+	mb := g.members.get(q.PortGID.GUID())
 	switch {
-	case i >= 0 && !g.mayChange(asker, g.members[i]):
+	case mb != nil && !mb.mayChange(asker):
 		return none, sa.ErrInvalidRequest
-	case i >= 0:
-	case m.groups.memberships >= maxMemberships:
+	case mb != nil:
+	case gs.memberships >= maxMemberships:
 		return none, sa.ErrNoResources
 	default:
-		i = len(g.members)
-		g.members = append(g.members, member{port: p, gid: *q.PortGID, proxy: asker != p})
-		m.groups.memberships++
-		m.groups.stale = true
+		mb = &member{group: g, port: p, gid: *q.PortGID, proxy: asker != p}
+		gs.addMember(mb)
 	}
-	g.members[i].state |= *q.JoinState
 	if isNew {
-		m.groups.list = append(m.groups.list, g)
-		slices.SortFunc(m.groups.list, func(a, b *group) int { return cmp.Compare(a.MLID, b.MLID) })
-		m.announce(smp.TrapGroupCreated, g.MGID)
+		gs.list, gs.byMGID[g.MGID] = slices.Insert(gs.list, int(g.MLID-mad.MinMulticastLID), g), g
 	}
-	return g.record(g.members[i]), nil
+	m.setJoinState(mb, mb.state|*q.JoinState)
+	return mb.record(), nil
+}
+
+func (gs *groups) addMember(mb *member) {
+	mb.group.members.add(mb.gid.GUID(), mb)
+	gs.byPort[mb.port] = append(gs.byPort[mb.port], mb)
+	gs.memberships++
+	gs.stale = true
+}
+
+func (gs *groups) removeMember(mb *member) {
+	mb.group.members.remove(mb.gid.GUID())
+	gs.byPort[mb.port] = slices.DeleteFunc(gs.byPort[mb.port], func(other *member) bool { return other == mb })
+	gs.memberships--
+	gs.stale = true
+}
+
+// setJoinState removes a member that has no bits left, and a group with its last full member. As in
+// OpenSM, traps 66 and 67 go by the first and the last full member even of a permanent group.
+func (m *Manager) setJoinState(mb *member, state sa.JoinState) {
+	gs, g := &m.groups, mb.group
+	wasFull, isFull := mb.state&fullJoins != 0, state&fullJoins != 0
+	if mb.state = state; state == 0 {
+		gs.removeMember(mb)
+	}
+	switch {
+	case isFull && !wasFull:
+		if g.fullMembers++; g.fullMembers == 1 {
+			m.announceGroup(smp.TrapGroupCreated, g)
+		}
+	case wasFull && !isFull:
+		if g.fullMembers--; g.fullMembers == 0 {
+			m.announceGroup(smp.TrapGroupDeleted, g)
+		}
+	}
+	if g.fullMembers == 0 && !g.permanent {
+		for other := range g.members.all() {
+			gs.removeMember(other)
+		}
+		delete(gs.byMGID, g.MGID)
+		gs.list = slices.DeleteFunc(gs.list, func(other *group) bool { return other == g })
+	}
 }
 
 // admits reports whether p can carry the group's traffic, and the group is what q asks for.
@@ -159,7 +189,7 @@ func (g *group) admits(p *wire.Port, q *sa.MCMemberQuery) bool {
 		agrees(q.FlowLabel, g.FlowLabel) && agrees(q.HopLimit, g.HopLimit)
 }
 
-// newGroup returns the group that p would create, without listing it.
+// newGroup returns the group that p would create, with the lowest free MLID, without listing it.
 func (m *Manager) newGroup(p *wire.Port, q *sa.MCMemberQuery) (*group, error) {
 	switch {
 	case *q.JoinState&fullJoins == 0:
@@ -188,7 +218,7 @@ func (m *Manager) newGroup(p *wire.Port, q *sa.MCMemberQuery) (*group, error) {
 		}
 	}
 	// An MGID of the SA's choosing has the signature 0xa01b.
-	for id := mad.GUID(g.MLID); g.MGID.IsZero() || m.groups.find(g.MGID) != nil; id += 1 << 16 {
+	for id := mad.GUID(g.MLID); g.MGID.IsZero() || m.groups.byMGID[g.MGID] != nil; id += 1 << 16 {
 		g.MGID = mad.NewGID(0xff10_a01b<<32|uint64(g.Scope)<<48|m.prefix>>32, mad.GUID(m.prefix<<32)|id)
 	}
 	return g, nil
@@ -212,60 +242,19 @@ func (m *Manager) leave(asker *wire.Port, req *sa.Request[sa.MCMemberRecord]) (n
 	if err != nil {
 		return none, err
 	}
-	g := m.groups.find(*q.MGID)
-	if g == nil {
+	var mb *member
+	if g := m.groups.byMGID[*q.MGID]; g != nil {
+		mb = g.members.get(q.PortGID.GUID())
+	}
+	if mb == nil || *q.JoinState&^mb.state != 0 || !mb.mayChange(asker) {
 		return none, sa.ErrInvalidRequest
 	}
-	i := g.indexOf(*q.PortGID)
-	if i < 0 || *q.JoinState&^g.members[i].state != 0 || !g.mayChange(asker, g.members[i]) {
-		return none, sa.ErrInvalidRequest
-	}
-	g.members[i].state &^= *q.JoinState
-	r := g.record(g.members[i])
-	m.pruneGroup(g, func(mb member) bool { return mb.state == 0 })
-	return r, nil
+	m.setJoinState(mb, mb.state&^*q.JoinState)
+	return mb.record(), nil
 }
 
 func (m *Manager) leaveAllGroups(p *wire.Port) {
-	for _, g := range slices.Clone(m.groups.list) {
-		m.pruneGroup(g, func(mb member) bool { return mb.port == p })
-	}
-}
-
-// pruneGroup removes the members that have gone, and the group with its last full member.
-func (m *Manager) pruneGroup(g *group, gone func(member) bool) {
-	gs := &m.groups
-	gs.memberships -= len(g.members)
-	g.members = slices.DeleteFunc(g.members, gone)
-	gs.stale = true
-	if g.permanent || slices.ContainsFunc(g.members, func(mb member) bool { return mb.state&fullJoins != 0 }) {
-		gs.memberships += len(g.members)
-		return
-	}
-	gs.list = slices.DeleteFunc(gs.list, func(other *group) bool { return other == g })
-	m.announce(smp.TrapGroupDeleted, g.MGID)
-}
-
-// RouteGroups brings the switches' multicast tables up to date. The unicast routes from a group's
-// members to its first member form a tree, and that is the group's.
-func (m *Manager) RouteGroups() {
-	if !m.groups.stale {
-		return
-	}
-	m.groups.stale = false
-	for _, n := range m.fabric.Switches {
-		if n.Switch.Table.Routed {
-			m.agents.ClearMulticast(n)
-		}
-	}
-	for _, g := range m.groups.list {
-		for _, mb := range g.members {
-			root := g.members[0].port
-			m.agents.ForwardGroup(mb.port, g.MLID)
-			m.view().follow(mb.port, root, root.LID, func(out, in *wire.Port) {
-				m.agents.ForwardGroup(out, g.MLID)
-				m.agents.ForwardGroup(in, g.MLID)
-			})
-		}
+	for len(m.groups.byPort[p]) > 0 {
+		m.setJoinState(m.groups.byPort[p][0], 0)
 	}
 }

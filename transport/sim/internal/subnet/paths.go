@@ -12,7 +12,14 @@ import (
 	"github.com/ibwire/ibwire/umad"
 )
 
-var pathEndBits = sa.PathQuery{SGID: new(mad.GID), DGID: new(mad.GID), SLID: new(mad.LID), DLID: new(mad.LID)}.Template().Mask
+var (
+	pathEndBits   = sa.PathQuery{SGID: new(mad.GID), DGID: new(mad.GID), SLID: new(mad.LID), DLID: new(mad.LID)}.Template().Mask
+	serviceIDBits = sa.PathQuery{ServiceID: new(uint64)}.Template().Mask
+	// OpenSM answers 0 for these in a path to a port, whatever was asked for.
+	ignoredPortPathBits = sa.PathQuery{RawTraffic: new(bool), FlowLabel: new(uint32), HopLimit: new(uint8), TClass: new(uint8)}.Template().Mask
+	// It answers with the group's values for these.
+	ignoredGroupPathBits = sa.PathQuery{MTU: sa.Best[mad.MTU](), Rate: sa.Best[mad.Rate](), PacketLifeTime: sa.Best[sa.LifeTime]()}.Template().Mask
+)
 
 // A pathEnd is one end of a path, with the LIDs and the GID that a query leaves open for it.
 type pathEnd struct {
@@ -50,6 +57,7 @@ func (m *Manager) pathEnds(asker *wire.Port, gid *mad.GID, lid *mad.LID) (ends [
 	case lid != nil:
 		add(m.byLID(*lid))
 	default:
+		ends = make([]pathEnd, 0, len(m.fabric.Nodes))
 		for p := range m.subnet() {
 			add(p)
 		}
@@ -59,7 +67,7 @@ func (m *Manager) pathEnds(asker *wire.Port, gid *mad.GID, lid *mad.LID) (ends [
 
 // A pathSearch is a path query with its ends found. It runs without the fabric's lock.
 type pathSearch struct {
-	*view
+	*walker
 	q                     sa.PathQuery
 	sources, destinations []pathEnd
 	group                 *sa.PathRecord // the one path to a multicast group
@@ -74,12 +82,19 @@ func (m *Manager) newPathSearch(req *sa.Request[sa.PathRecord]) (*pathSearch, er
 		if !validSelections(q.MTU, q.Rate) {
 			return sa.ErrInvalidRequest
 		}
+		if half := req.Query.Mask & serviceIDBits; half != 0 && half != serviceIDBits {
+			return sa.ErrInsufficientComponents
+		}
+		if req.Method == mad.MethodGetMulti && (m.byGID(*q.SGID) == nil || m.byGID(*q.DGID) == nil) {
+			return sa.ErrInvalidGID
+		}
 		if q.DGID != nil && q.DGID.IsMulticast() {
+			req.Query.Mask &^= ignoredGroupPathBits
 			s.group = m.multicastPath(asker, q)
 			return nil
 		}
-		req.Query.Mask &^= pathEndBits
-		s.view = m.view()
+		req.Query.Mask &^= pathEndBits | ignoredPortPathBits
+		s.walker = m.view().walker()
 		if s.sources, err = m.pathEnds(asker, q.SGID, q.SLID); err == nil {
 			s.destinations, err = m.pathEnds(asker, q.DGID, q.DLID)
 		}
@@ -105,7 +120,7 @@ func (m *Manager) pathRecords(_ context.Context, req *sa.Request[sa.PathRecord],
 	var r sa.PathRecord
 	for _, src := range s.sources {
 		for _, dst := range s.destinations {
-			if !s.pathsBetween(&r, src, dst, &s.q, yield) {
+			if !s.pathsBetween(&r, src, dst, yield) {
 				return nil
 			}
 		}
@@ -129,7 +144,7 @@ func (s *pathSearch) firstPath(yield func(*sa.PathRecord) bool) error {
 			return sa.ErrNoResources
 		}
 		for _, dst := range s.destinations {
-			if !s.pathsBetween(&r, src, dst, &s.q, first) {
+			if !s.pathsBetween(&r, src, dst, first) {
 				return nil
 			}
 		}
@@ -139,20 +154,20 @@ func (s *pathSearch) firstPath(yield func(*sa.PathRecord) bool) error {
 
 // pathsBetween yields the paths between the LIDs of two ports, through r. Those that share neither
 // LID with an earlier one come first, and are preferred.
-func (v *view) pathsBetween(r *sa.PathRecord, src, dst pathEnd, q *sa.PathQuery, yield func(*sa.PathRecord) bool) bool {
+func (s *pathSearch) pathsBetween(r *sa.PathRecord, src, dst pathEnd, yield func(*sa.PathRecord) bool) bool {
 	const overlapping = 2
 	wanted := src.lids * dst.lids
-	if q.NumbPath != nil {
-		wanted = int(*q.NumbPath)
+	if s.q.NumbPath != nil {
+		wanted = int(*s.q.NumbPath)
 	}
 	for _, preference := range [...]uint8{0, overlapping} {
-		for s := 0; s < src.lids && wanted > 0; s++ {
-			for d := 0; d < dst.lids && wanted > 0; d++ {
-				if (s == d) != (preference == 0) {
+		for i := 0; i < src.lids && wanted > 0; i++ {
+			for j := 0; j < dst.lids && wanted > 0; j++ {
+				if (i == j) != (preference == 0) {
 					continue
 				}
-				*r = sa.PathRecord{SGID: src.gid, DGID: dst.gid, SLID: src.lid + mad.LID(s), DLID: dst.lid + mad.LID(d), Preference: preference}
-				if !v.describePath(r, &src, &dst, q) {
+				*r = sa.PathRecord{SGID: src.gid, DGID: dst.gid, SLID: src.lid + mad.LID(i), DLID: dst.lid + mad.LID(j), Preference: preference}
+				if !s.describePath(r, &src, &dst) {
 					continue
 				}
 				if wanted--; !yield(r) {
@@ -164,85 +179,37 @@ func (v *view) pathsBetween(r *sa.PathRecord, src, dst pathEnd, q *sa.PathQuery,
 	return true
 }
 
-// describePath completes r from the route between its LIDs, and reports whether that can meet q.
-func (v *view) describePath(r *sa.PathRecord, from, to *pathEnd, q *sa.PathQuery) bool {
+// describePath completes r from the route between its LIDs, and reports whether that meets the query.
+func (s *pathSearch) describePath(r *sa.PathRecord, from, to *pathEnd) bool {
+	q := &s.q
 	if r.PKey = commonPKey(from.pkeys, to.pkeys, q.PKey); r.PKey == 0 {
 		return false
 	}
 	src, dst := from.port, to.port
-	mtu, slowest := mad.MTU4096, v.link(src)
-	pass := func(p *wire.Port) {
-		l := v.link(p)
-		if mtu = min(mtu, l.mtu); l.gbps() < slowest.gbps() {
-			slowest = l
-		}
-	}
-	pass(src)
-	pass(dst)
-	if !v.follow(src, dst, r.DLID, func(out, in *wire.Port) { pass(out); pass(in) }) {
+	route, ok := s.follow(src, dst, r.DLID)
+	if !ok {
 		return false
 	}
-	r.Reversible = v.follow(dst, src, r.SLID, func(_, _ *wire.Port) {})
+	most := s.link(src).capacity
+	for _, l := range route {
+		most.lowerTo(capacity{l.speed, l.width, min(l.mtu, l.farMTU)})
+	}
+	most.lowerTo(s.link(dst).capacity)
+	_, r.Reversible = s.follow(dst, src, r.SLID)
 	r.MTUSelector, r.RateSelector, r.PacketLifeTimeSelector = sa.SelectorExactly, sa.SelectorExactly, sa.SelectorExactly
-	r.MTU, r.Rate = lowerTo(mtu, q.MTU), slowerThan(mad.LinkRate(slowest.width, slowest.speed), q.Rate)
+	r.MTU, r.Rate = lowerTo(most.mtu, q.MTU), slowerThan(mad.LinkRate(most.width, most.speed), q.Rate)
 	if src != dst {
 		r.PacketLifeTime = lowerTo(wire.SubnetTimeout, q.PacketLifeTime)
 	}
-	// The fabric carries any value of these, so the asker gets what it asked for.
 	echo(&r.PKey, q.PKey)
 	echo(&r.SL, q.SL)
-	echo(&r.RawTraffic, q.RawTraffic)
-	echo(&r.FlowLabel, q.FlowLabel)
-	echo(&r.HopLimit, q.HopLimit)
-	echo(&r.TClass, q.TClass)
 	return q.MTU.Allows(r.MTU) && r.MTU != 0 && q.Rate.Allows(r.Rate) && q.PacketLifeTime.Allows(r.PacketLifeTime) &&
 		(r.Reversible || q.Reversible == nil || !*q.Reversible)
 }
 
-func echo[T any](field, asked *T) {
-	if asked != nil {
-		*field = *asked
-	}
-}
-
-// agrees reports whether a query leaves a field open or asks for the value that it has.
-func agrees[T comparable](asked *T, value T) bool { return asked == nil || *asked == value }
-
-func validSelections(mtu *sa.Selection[mad.MTU], rate *sa.Selection[mad.Rate]) bool {
-	return (mtu == nil || mtu.Value.Bytes() != 0) && (rate == nil || rate.Value.Gbps() != 0)
-}
-
-// lowerTo returns the largest value up to most that s allows, or else most.
-func lowerTo[T mad.MTU | sa.LifeTime](most T, s *sa.Selection[T]) T {
-	for v := most; v > 0; v-- {
-		if s.Allows(v) {
-			return v
-		}
-	}
-	return most
-}
-
-// slowerThan returns the fastest rate up to most that is below s, if s is an upper bound, and else most.
-// Like OpenSM it does not slow a path down to meet an exact rate.
-func slowerThan(most mad.Rate, s *sa.Selection[mad.Rate]) mad.Rate {
-	if s == nil || s.Selector != sa.SelectorLessThan || s.Allows(most) {
-		return most
-	}
-	var best mad.Rate
-	for r := mad.Rate2_5; r.Gbps() != 0; r++ {
-		if s.Allows(r) && r.Gbps() > best.Gbps() {
-			best = r
-		}
-	}
-	if best == 0 {
-		return most
-	}
-	return best
-}
-
 func (m *Manager) multicastPath(asker *wire.Port, q *sa.PathQuery) *sa.PathRecord {
-	g := m.groups.find(*q.DGID)
-	if g == nil || !asker.InPartition(g.PKey) {
+	g := m.groups.byMGID[*q.DGID]
+	if g == nil || !asker.InPartition(g.PKey) || !agrees(q.PKey, g.PKey) {
 		return nil
 	}
 	r := sa.PathRecord{
@@ -253,13 +220,11 @@ func (m *Manager) multicastPath(asker *wire.Port, q *sa.PathQuery) *sa.PathRecor
 	}
 	echo(&r.SGID, q.SGID)
 	echo(&r.SLID, q.SLID)
-	isSource := func(mb member) bool {
-		return (q.SGID == nil || mb.gid.GUID() == q.SGID.GUID()) && (q.SLID == nil || mb.port.Owns(*q.SLID))
+	if q.SGID != nil && g.members.get(q.SGID.GUID()) == nil ||
+		q.SLID != nil && !slices.ContainsFunc(m.groups.byPort[m.byLID(*q.SLID)], func(mb *member) bool { return mb.group == g }) {
+		return nil
 	}
-	if q.SGID == nil && q.SLID == nil || slices.ContainsFunc(g.members, isSource) {
-		return &r
-	}
-	return nil
+	return &r
 }
 
 // traceRecords yields the nodes along the one path that a query names. It takes the fabric's lock only
@@ -277,15 +242,18 @@ func (m *Manager) traceRecords(_ context.Context, req *sa.Request[sa.PathRecord]
 		return cmp.Or[error](err, sa.ErrNoRecords)
 	}
 	in, dst := s.sources[0].port, s.destinations[0].port
-	visit := func(out, next *wire.Port) {
+	visit := func(out *wire.Port) {
 		n := in.Node
 		yield(&sa.TraceRecord{
 			GIDPrefix: m.prefix, NodeType: n.Kind, NodeID: uint64(n.GUID), ChassisID: uint64(n.SystemGUID),
 			EntryPortID: uint64(in.EndPort().GUID), ExitPortID: uint64(out.EndPort().GUID), EntryPort: in.Num, ExitPort: out.Num,
 		})
-		in = next
 	}
-	s.follow(in, dst, dlid, visit)
-	visit(dst, nil)
+	route, _ := s.follow(in, dst, dlid) // firstPath has just found it
+	for _, l := range route {
+		visit(in.Node.Port(l.num))
+		in = l.far
+	}
+	visit(dst)
 	return nil
 }

@@ -1,147 +1,118 @@
 package subnet
 
 import (
-	"context"
-	"slices"
+	"cmp"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim/internal/device"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
-	"github.com/ibwire/ibwire/umad"
 )
 
-const (
-	maxSubscriptions = 1 << 16
-	maxReportBacklog = 1 << 16 // for one subscription; later notices are dropped
-)
+// maxReportBacklog is for one subscriber. Later notices are dropped.
+const maxReportBacklog = 1 << 16
 
-type subscription struct {
-	port *wire.Port
-	addr umad.Addr
-	info mad.InformInfo
-	// trusted lets it have the security traps, which hold keys.
-	trusted bool
-
-	backlog wire.Queue[*mad.Notice]
-	stop    context.CancelFunc // set while a goroutine sends the backlog
+type report struct {
+	*subscription
+	data *wire.MAD // shared by all the Reports of one notice
 }
 
-func (m *Manager) subscribe(asker *wire.Port, req *sa.Request[mad.InformInfo]) (mad.InformInfo, error) {
-	asked := req.Query.Record
-	info := asked
-	info.Subscribe, info.QPN, info.Unknown = 1, req.From.QP, mad.Unknown{}
-	same := func(s *subscription) bool {
-		other := s.info
-		other.RespTimeValue = info.RespTimeValue
-		return s.port == asker && other == info
+// TakeTrap implements [device.Manager].
+func (m *Manager) TakeTrap(from *wire.Port, n *mad.Notice) bool {
+	if !m.isRunning() || !m.port.Owns(from.SMLID) {
+		return false
 	}
-	exists := slices.ContainsFunc(m.subscriptions, same)
-	switch {
-	case asked.Subscribe > 1 || asked.Subscribe == 0 && !exists:
-		return asked, sa.ErrInvalidRequest
-	case asked.Subscribe == 0:
-		m.dropSubscriptions(same)
-	case !req.Trusted && info.IsGeneric != 0 && info.TrapNumber >= smp.TrapBadMKey && info.TrapNumber <= smp.TrapSwitchBadPKey:
-		return asked, sa.ErrInvalidRequest
-	case exists:
-	case !info.GID.IsZero() && (m.byGID(info.GID) == nil || !sees(asker, m.byGID(info.GID))):
-		return asked, sa.ErrInvalidRequest
-	case len(m.subscriptions) >= maxSubscriptions:
-		return asked, sa.ErrNoResources
-	default:
-		m.subscriptions = append(m.subscriptions, &subscription{port: asker, addr: req.From, info: info, trusted: req.Trusted})
-	}
-	return asked, nil
-}
-
-func (m *Manager) dropSubscriptions(drop func(*subscription) bool) {
-	m.subscriptions = slices.DeleteFunc(m.subscriptions, func(s *subscription) bool {
-		if !drop(s) {
-			return false
-		}
-		s.backlog = wire.Queue[*mad.Notice]{}
-		if s.stop != nil {
-			s.stop()
-		}
+	if !m.of(from).managed {
 		return true
-	})
+	}
+	m.watchForSM(from)
+	n.IssuerGID = from.GID()
+	m.queueReports(n, func(p *wire.Port) bool { return sees(p, from) })
+	// SubnetChanged follows trap 128, and its Reports should have the new routes.
+	if n.TrapNumber != smp.TrapLinkStateChange {
+		m.sendReports()
+	}
+	return true
 }
 
-func (m *Manager) informInfoRecords(asker *wire.Port, req *sa.Request[sa.InformInfoRecord], yield func(*sa.InformInfoRecord) bool) error {
-	counts := map[*wire.Port]uint16{}
-	for _, s := range m.subscriptions {
-		r := sa.InformInfoRecord{SubscriberGID: s.port.GID(), Enum: counts[s.port], InformInfo: s.info}
-		counts[s.port]++
-		if !req.Trusted {
-			r.InformInfo.QPN = 0
+// announcePort queues the notice that a port has come or gone.
+func (m *Manager) announcePort(trap mad.Trap, subject *wire.Port) {
+	m.announce(trap, subject.GID(), func(p *wire.Port) bool { return sees(p, subject) })
+}
+
+// announceGroup queues the notice that a multicast group has come or gone.
+func (m *Manager) announceGroup(trap mad.Trap, g *group) {
+	m.announce(trap, g.MGID, func(p *wire.Port) bool { return p.InPartition(g.PKey) })
+}
+
+func (m *Manager) announce(trap mad.Trap, gid mad.GID, mayKnow func(*wire.Port) bool) {
+	if m.subscriptions.count > 0 {
+		n := device.Notice(trap, mad.ProducerClassManager, m.port.LID, &smp.GIDDetails{GID: gid})
+		n.IssuerGID = m.port.GID()
+		m.queueReports(&n, mayKnow)
+	}
+}
+
+// queueReports gives a notice to each subscription that wants it. Nothing leaves before sendReports.
+func (m *Manager) queueReports(n *mad.Notice, mayKnow func(*wire.Port) bool) {
+	var data *wire.MAD
+	for s := range m.subscriptions.subscribers.all() {
+		for sub := range s.subscriptions.all() {
+			if !sub.wants(n) || !mayKnow(s.port) {
+				continue
+			}
+			if s.backlog.Size >= maxReportBacklog {
+				m.logDroppedReport(s, "too many Reports wait for the subscriber")
+				continue
+			}
+			if data == nil {
+				data = encodeRequest(mad.ClassSA, mad.MethodReport, nil, n)
+			}
+			if s.backlog.Push(report{sub, data}); !s.isDue && s.sending == nil {
+				s.isDue = true
+				m.subscriptions.due.Push(s)
+			}
 		}
-		if sees(asker, s.port) && !yield(&r) {
-			break
-		}
 	}
-	return nil
 }
 
-// wants reports whether a notice is of the kind and from the issuer that s asked about.
-func (s *subscription) wants(n *mad.Notice) bool {
-	in := &s.info
-	fromIssuer := in.GID == n.IssuerGID
-	if in.GID.IsZero() {
-		fromIssuer = in.LIDRangeBegin == mad.PermissiveLID ||
-			n.IssuerLID >= in.LIDRangeBegin && n.IssuerLID <= max(in.LIDRangeBegin, in.LIDRangeEnd)
+// sendReports starts the next Report of each subscriber that has none on its way. A Report that breaks
+// a partition causes a trap, and so a call within this one.
+func (m *Manager) sendReports() {
+	for due := &m.subscriptions.due; due.Size > 0; {
+		m.sendNextReport(due.Pop())
 	}
-	return fromIssuer && (s.trusted || n.Type != mad.NoticeSecurity) && (in.IsGeneric != 0) == n.IsGeneric &&
-		(in.Type == mad.AnyNoticeType || in.Type == n.Type) &&
-		(in.TrapNumber == mad.AnyTrap || in.TrapNumber == n.TrapNumber) &&
-		(in.ProducerType == mad.AnyProducer || in.ProducerType == n.ProducerType)
 }
 
-// announce reports that a port or a multicast group has come or gone.
-func (m *Manager) announce(trap mad.Trap, gid mad.GID) {
-	if len(m.subscriptions) == 0 {
-		return
-	}
-	subject := m.fabric.GUIDIndex()[gid.GUID()]
-	if subject == nil || gid.IsMulticast() {
-		subject = m.port
-	}
-	n := device.Notice(trap, mad.ProducerClassManager, m.port.LID, &smp.GIDDetails{GID: gid})
-	n.IssuerGID = m.port.GID()
-	m.report(&n, subject)
-}
-
-// report queues a notice for the subscribers who want it and may know of its subject.
-func (m *Manager) report(n *mad.Notice, subject *wire.Port) {
-	for _, s := range m.subscriptions {
-		if !s.wants(n) || !sees(s.port, subject) || s.backlog.Size >= maxReportBacklog {
+func (m *Manager) sendNextReport(s *subscriber) {
+	// While the Report is being put on the wire, a trap that it causes must not start another.
+	s.sending, s.isDue = nil, true
+	defer func() { s.isDue = false }()
+	for s.sending == nil && s.backlog.Size > 0 {
+		r := s.backlog.Pop()
+		pkey, ok := m.port.PKeys().Sending(cmp.Or(r.addr.PKey, mad.DefaultPKey))
+		if r.ended || !ok {
 			continue
 		}
-		s.backlog.Push(n)
-		if s.stop == nil {
-			var ctx context.Context
-			ctx, s.stop = context.WithCancel(m.life)
-			m.running.Go(func() { m.sendReports(ctx, s) })
+		e := wire.Envelope{
+			From: m.port, SLID: m.port.LID | mad.LID(r.addr.PathBits&(1<<m.port.LMC-1)), DLID: r.addr.LID,
+			SrcQP: 1, DstQP: r.addr.QP, QKey: mad.DefaultQKey, PKey: pkey, SL: r.addr.SL, GRH: r.addr.GRH,
 		}
+		if r.addr.HasGRH() && !m.port.HasGID(e.GRH.LocalGID) { // it subscribed at a redirected SA
+			e.GRH.LocalGID = m.port.GID()
+		}
+		s.sending = m.send(s.port, r.data, e, func(answer rawmad.MAD) {
+			if answer == nil {
+				m.logDroppedReport(s, "the subscriber does not answer")
+			}
+			m.sendNextReport(s)
+		})
 	}
 }
 
-// sendReports sends a subscription's backlog one Report at a time, which keeps it in order.
-func (m *Manager) sendReports(ctx context.Context, s *subscription) {
-	f := m.fabric
-	for {
-		f.Lock()
-		if s.backlog.Size == 0 || ctx.Err() != nil {
-			s.stop()
-			s.stop = nil
-			f.Unlock()
-			return
-		}
-		n, server := s.backlog.Pop(), m.sa
-		f.Unlock()
-		if err := server.Report(ctx, s.addr, n); err != nil && f.Log != nil {
-			f.Log.Debug("Report not acknowledged", "err", err)
-		}
+func (m *Manager) logDroppedReport(s *subscriber, why string) {
+	if log := m.fabric.Log; log != nil {
+		log.Debug("Report dropped", "why", why, "to", s.port.String())
 	}
 }

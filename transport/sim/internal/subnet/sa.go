@@ -38,8 +38,9 @@ func (m *Manager) startSA(p *wire.Port) (*saServer, error) {
 	f.Lock()
 	t := m.open(p)
 	f.Unlock()
-	server, err := sa.NewServer(m.life, t, &sa.ServerConfig{
-		Agent:    umad.Config{Logger: f.Log},
+	server, err := sa.NewServer(context.Background(), t, &sa.ServerConfig{
+		// One worker serves requests in the order of their arrival, where several would race.
+		Agent:    umad.Config{Logger: f.Log, Workers: 1},
 		Handlers: m.handlers(),
 		SMKey:    m.smKey,
 		ClassPortInfo: mad.ClassPortInfo{
@@ -63,6 +64,9 @@ func (m *Manager) startSA(p *wire.Port) (*saServer, error) {
 	return &saServer{server, t, p}, nil
 }
 
+// isOn accepts nil.
+func (s *saServer) isOn(p *wire.Port) bool { return s != nil && s.port == p }
+
 // stop must be called without the fabric's lock. It accepts nil.
 func (s *saServer) stop() {
 	if s != nil {
@@ -84,7 +88,7 @@ func (m *Manager) handlers() []sa.Handler {
 		sa.HandleSet(update(m, m.registerService)),
 		sa.HandleDelete(update(m, m.unregisterService)),
 		sa.HandleGet(source(m, m.informInfoRecords)),
-		sa.HandleSet(update(m, m.subscribe)),
+		sa.HandleSet(update(m, m.setInformInfo)),
 		sa.HandleSet(update(m, m.addAliases)),
 		sa.HandleDelete(update(m, m.removeAliases)),
 	)
@@ -109,12 +113,15 @@ func update[R any](m *Manager, fn func(asker *wire.Port, req *sa.Request[R]) (R,
 	}
 }
 
+// serve runs fn with the fabric locked. A port outside the subnet gets no answer.
 func (m *Manager) serve(from umad.Addr, fn func(asker *wire.Port) error) error {
 	err := m.fabric.Change(func() error {
-		if asker := m.byLID(from.LID); asker != nil {
-			return fn(asker)
+		asker := m.byLID(from.LID)
+		if asker == nil || !m.isRunning() {
+			return umad.ErrNoReply
 		}
-		return umad.ErrNoReply
+		defer m.sendReports()
+		return fn(asker)
 	})
 	if errors.Is(err, umad.ErrClosed) {
 		return umad.ErrNoReply

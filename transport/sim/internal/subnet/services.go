@@ -2,6 +2,7 @@ package subnet
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"time"
@@ -13,40 +14,86 @@ import (
 
 const maxServices = 1 << 14
 
+// services are not removed when their leases run out, but when they are next looked at. A timer would
+// race with a request at the same instant.
+type services struct {
+	byID  ordered[serviceID, service]
+	byGID map[mad.GID]*ordered[serviceID, service]
+}
+
 type service struct {
 	sa.ServiceRecord
 	expires time.Duration // on the fabric's clock
 }
 
-// liveServices drops the services whose leases have run out, and returns the rest.
-func (m *Manager) liveServices() []*service {
-	now := m.fabric.Clock.Now()
-	m.services = slices.DeleteFunc(m.services, func(s *service) bool { return s.expires <= now })
-	return m.services
+// A serviceID is what tells one service from another.
+type serviceID struct {
+	id   uint64
+	gid  mad.GID
+	pkey mad.PKey
 }
 
-// serviceRecord returns the service with what is left of its lease.
-func (m *Manager) serviceRecord(s *service, trusted bool) sa.ServiceRecord {
-	r := s.ServiceRecord
-	if r.ServiceLease != sa.LeaseForever {
-		r.ServiceLease = uint32(max(s.expires-m.fabric.Clock.Now()+time.Second-1, 0) / time.Second)
+func (s *service) id() serviceID { return serviceID{s.ServiceID, s.ServiceGID, s.ServicePKey} }
+
+func (ss *services) add(s *service) {
+	if ss.byGID == nil {
+		ss.byGID = map[mad.GID]*ordered[serviceID, service]{}
 	}
+	if ss.byGID[s.ServiceGID] == nil {
+		ss.byGID[s.ServiceGID] = new(ordered[serviceID, service])
+	}
+	ss.byID.add(s.id(), s)
+	ss.byGID[s.ServiceGID].add(s.id(), s)
+}
+
+func (ss *services) remove(s *service) {
+	ss.byID.remove(s.id())
+	ofGID := ss.byGID[s.ServiceGID]
+	if ofGID.remove(s.id()); ofGID.len() == 0 {
+		delete(ss.byGID, s.ServiceGID)
+	}
+}
+
+// live yields the services whose leases still run, and removes the rest.
+func (m *Manager) live(services iter.Seq[*service]) iter.Seq[*service] {
+	return func(yield func(*service) bool) {
+		now := m.fabric.Clock.Now()
+		for s := range services {
+			if s.expires <= now {
+				m.services.remove(s)
+			} else if !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// record has the lease that was registered, not what is left of it, as in OpenSM.
+func (s *service) record(trusted bool) sa.ServiceRecord {
+	r := s.ServiceRecord
 	if !trusted {
 		r.ServiceKey = sa.ServiceKey{}
 	}
 	return r
 }
 
+// serviceRecords ignores a ServiceLease in the query, as OpenSM does.
 func (m *Manager) serviceRecords(asker *wire.Port, req *sa.Request[sa.ServiceRecord], yield func(*sa.ServiceRecord) bool) error {
 	var q sa.ServiceQuery
 	q.SetTemplate(req.Query)
-	req.Query.Mask &^= sa.ServiceQuery{ServiceKey: q.ServiceKey}.Template().Mask
+	req.Query.Mask &^= sa.ServiceQuery{ServiceKey: q.ServiceKey, ServiceLease: q.ServiceLease}.Template().Mask
+	services := &m.services.byID
+	if q.ServiceGID != nil {
+		if services = m.services.byGID[*q.ServiceGID]; services == nil {
+			return nil
+		}
+	}
 	var r sa.ServiceRecord
-	for _, s := range m.liveServices() {
+	for s := range m.live(services.all()) {
 		if !asker.InPartition(s.ServicePKey) || !agrees(q.ServiceKey, s.ServiceKey) {
 			continue
 		}
-		if r = m.serviceRecord(s, req.Trusted); !yield(&r) {
+		if r = s.record(req.Trusted); !yield(&r) {
 			break
 		}
 	}
@@ -59,7 +106,7 @@ func (m *Manager) serviceAssociationRecords(_ *wire.Port, req *sa.Request[sa.Ser
 		return sa.ErrInvalidRequest
 	}
 	seen := map[sa.ServiceAssociationRecord]bool{}
-	for _, s := range m.liveServices() {
+	for s := range m.live(m.services.byID.all()) {
 		r := sa.ServiceAssociationRecord{ServiceKey: s.ServiceKey, ServiceName: s.ServiceName}
 		if r.ServiceKey != (sa.ServiceKey{}) && !seen[r] && !yield(&r) {
 			break
@@ -92,10 +139,8 @@ func (m *Manager) findService(asker *wire.Port, req *sa.Request[sa.ServiceRecord
 			return r, nil, sa.ErrInvalidRequest
 		}
 	}
-	for _, s := range m.liveServices() {
-		if s.ServiceID == r.ServiceID && s.ServiceGID == r.ServiceGID && s.ServicePKey == r.ServicePKey {
-			found = s
-		}
+	for s := range m.live(m.services.byID.only(serviceID{r.ServiceID, r.ServiceGID, r.ServicePKey})) {
+		found = s
 	}
 	return r, found, nil
 }
@@ -106,17 +151,17 @@ func (m *Manager) registerService(asker *wire.Port, req *sa.Request[sa.ServiceRe
 		return none, err
 	}
 	if s == nil {
-		if len(m.services) >= maxServices {
+		if m.services.byID.len() >= maxServices && len(slices.Collect(m.live(m.services.byID.all()))) >= maxServices {
 			return none, sa.ErrNoResources
 		}
-		s = new(service)
-		m.services = append(m.services, s)
+		s = &service{ServiceRecord: r}
+		m.services.add(s)
 	}
 	s.ServiceRecord, s.expires = r, math.MaxInt64
 	if r.ServiceLease != sa.LeaseForever {
 		s.expires = m.fabric.Clock.Now() + time.Duration(r.ServiceLease)*time.Second
 	}
-	return m.serviceRecord(s, req.Trusted), nil
+	return s.record(req.Trusted), nil
 }
 
 func (m *Manager) unregisterService(asker *wire.Port, req *sa.Request[sa.ServiceRecord]) (none sa.ServiceRecord, err error) {
@@ -127,6 +172,6 @@ func (m *Manager) unregisterService(asker *wire.Port, req *sa.Request[sa.Service
 	if s == nil {
 		return none, sa.ErrNoRecords
 	}
-	m.services = slices.DeleteFunc(m.services, func(other *service) bool { return other == s })
-	return m.serviceRecord(s, req.Trusted), nil
+	m.services.remove(s)
+	return s.record(req.Trusted), nil
 }

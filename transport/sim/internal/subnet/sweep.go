@@ -3,7 +3,6 @@ package subnet
 import (
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
-	"github.com/ibwire/ibwire/transport/sim/internal/device"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -11,11 +10,13 @@ import (
 // SubnetChanged implements [device.Manager].
 func (m *Manager) SubnetChanged() {
 	switch {
+	case !m.isRunning():
 	case m.sweepDelay == 0:
 		m.sweep()
 	case !m.sweepTimer.IsSet():
 		m.fabric.Clock.After(&m.sweepTimer, m.sweepDelay)
 	}
+	m.sendReports()
 }
 
 // sweep configures all that the SM can reach, routes it, and reports who came and went.
@@ -33,18 +34,22 @@ func (m *Manager) sweep() {
 			}
 			continue
 		}
-		if !m.of(p).managed || p.SMLID != m.port.LID {
+		if m.isNew || !m.of(p).managed || p.SMLID != m.port.LID {
 			m.configure(p)
+		} else if m.partitions.pending {
+			m.partition(p)
 		}
 		if !m.of(p).managed {
 			m.of(p).managed, joined = true, append(joined, p)
 		}
+		m.watchForSM(p)
 	}
+	m.isNew, m.partitions.pending = false, false
 	for _, p := range reached {
 		m.activate(p)
 	}
 	m.routes = m.findRoutes()
-	f.Router = m.routes
+	f.Router = &router{routes: m.routes}
 	f.Revise()
 	m.groups.stale = true
 
@@ -54,8 +59,9 @@ func (m *Manager) sweep() {
 		}
 	}
 	for _, p := range joined {
-		m.announce(smp.TrapGIDInService, p.GID())
+		m.announcePort(smp.TrapGIDInService, p)
 	}
+	m.sendReports()
 }
 
 // explore returns the end ports that links connect to the SM's, that one first, and notes the links.
@@ -87,19 +93,13 @@ func (m *Manager) explore() []*wire.Port {
 
 // configure gives an end port the subnet's settings.
 func (m *Manager) configure(p *wire.Port) {
-	if s := p.Settings(); s.MKey != m.mkey {
-		info := p.EditSettings()
-		info.MKey, info.MKeyProtectBits = m.mkey, 0
-		if m.mkey != 0 {
-			info.MKeyProtectBits = device.ProtectGetAndSet
-		}
-	}
+	m.mkeys.apply(p)
 	if p.Prefix() != m.prefix {
 		p.EditSettings().GIDPrefix = m.prefix
 		p.Notify(umad.EventGIDChange)
 	}
-	p.SetPKeys(m.plannedPKeys(p))
-	if p.SMLID != m.port.LID {
+	m.partition(p)
+	if m.isNew || p.SMLID != m.port.LID {
 		p.SMLID = m.port.LID
 		p.Notify(umad.EventSMChange)
 	}
@@ -120,32 +120,22 @@ func (m *Manager) activate(end *wire.Port) {
 	}
 	exits := end.PhysicalPorts()
 	for i := range exits {
-		if far := m.of(&exits[i]).swept; far != nil && m.of(far.EndPort()).reached == m.sweeps {
-			exits[i].SetState(mad.PortActive)
+		p := &exits[i]
+		if far := m.of(p).swept; far == nil || p.State == mad.PortActive || m.of(far.EndPort()).reached != m.sweeps {
+			continue
 		}
+		if end.Node.Switch != nil {
+			m.partitionSwitchPort(p)
+		}
+		p.SetState(mad.PortActive)
 	}
 }
 
 // remove drops a port that the SM has lost, and what the SA held for it. Its services run out by lease.
 func (m *Manager) remove(p *wire.Port) {
 	m.of(p).managed = false
-	m.dropSubscriptions(func(s *subscription) bool { return s.port == p })
+	m.forgetStandby(p)
+	m.dropSubscriber(p)
 	m.leaveAllGroups(p)
-	m.announce(smp.TrapGIDOutOfService, p.GID())
-}
-
-// takeOver starts afresh on a port, as a standby SM does, and tells every client to register again.
-func (m *Manager) takeOver(p *wire.Port, old *saServer) {
-	if old != nil {
-		m.port.AddManagers(-1)
-	}
-	m.port = p
-	m.dropSubscriptions(func(*subscription) bool { return true })
-	m.services = nil
-	m.resetGroups()
-	for member := range m.subnet() {
-		member.SMLID = 0
-	}
-	p.AddManagers(+1)
-	m.sweep()
+	m.announcePort(smp.TrapGIDOutOfService, p)
 }

@@ -1,6 +1,8 @@
 package subnet
 
 import (
+	"math"
+
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 )
@@ -8,21 +10,51 @@ import (
 // A view is a copy of all that decides a path, taken at one moment. It never changes, so a query
 // works through it without the fabric's lock.
 type view struct {
-	revision uint64                 // of the fabric
-	links    []link                 // by the ports' Index
-	tables   []wire.ForwardingTable // by switch index
+	revision uint64       // of the fabric
+	links    []link       // by the ports' Index
+	switches []switchView // by switch index
 	routes   *routes
 }
 
-// A link is one port's end of its cable.
+type switchView struct {
+	table wire.ForwardingTable
+	links []link // by port number
+}
+
+// A link is one port's end of its cable. It repeats what a walk needs of the far end, which spares a
+// long route several cache misses at each hop.
 type link struct {
-	far   *wire.Port // if the link was up at the last sweep
+	far       *wire.Port // if the link was up at the last sweep
+	farSwitch uint16     // its index, or notASwitch
+	capacity
+	farMTU mad.MTU
+	num    mad.PortNum
+}
+
+const notASwitch = math.MaxUint16
+
+// A capacity is what a port, or a whole route, can carry.
+type capacity struct {
 	speed mad.Speed
 	width mad.Width
 	mtu   mad.MTU
 }
 
-func (l *link) gbps() float64 { return float64(l.width.Lanes()) * l.speed.Gbps() }
+func (c capacity) gbps() float64 { return float64(c.width.Lanes()) * c.speed.Gbps() }
+
+func (c *capacity) lowerTo(other capacity) {
+	if (other.speed != c.speed || other.width != c.width) && other.gbps() < c.gbps() {
+		c.speed, c.width = other.speed, other.width
+	}
+	c.mtu = min(c.mtu, other.mtu)
+}
+
+func switchIndex(p *wire.Port) uint16 {
+	if sw := p.Node.Switch; sw != nil {
+		return sw.Index
+	}
+	return notASwitch
+}
 
 // view returns a view of the fabric as it is now, which is the last one if nothing has changed.
 func (m *Manager) view() *view {
@@ -30,14 +62,18 @@ func (m *Manager) view() *view {
 	if v := m.lastView; v != nil && v.revision == f.Revision() {
 		return v
 	}
-	v := &view{revision: f.Revision(), links: make([]link, f.NumPorts), tables: make([]wire.ForwardingTable, len(f.Switches)), routes: m.routes}
+	v := &view{revision: f.Revision(), links: make([]link, f.NumPorts), switches: make([]switchView, len(f.Switches)), routes: m.routes}
 	for _, n := range f.Nodes {
-		for i := range n.Ports {
-			p := &n.Ports[i]
-			v.links[p.Index] = link{m.of(p).swept, p.Speed, p.Width, p.MTU()}
+		links := v.links[n.Ports[0].Index:][:len(n.Ports)]
+		for i := range links {
+			p, l := &n.Ports[i], &links[i]
+			*l = link{far: m.of(p).swept, capacity: capacity{p.Speed, p.Width, p.MTU()}, num: p.Num}
+			if l.far != nil {
+				l.farSwitch, l.farMTU = switchIndex(l.far), l.far.MTU()
+			}
 		}
 		if n.Switch != nil {
-			v.tables[n.Switch.Index] = n.Switch.Table.Clone()
+			v.switches[n.Switch.Index] = switchView{n.Switch.Table.Clone(), links}
 		}
 	}
 	m.lastView = v
@@ -46,33 +82,54 @@ func (m *Manager) view() *view {
 
 func (v *view) link(p *wire.Port) *link { return &v.links[p.Index] }
 
-// follow calls visit with the ports by which each hop of a route leaves and arrives, and reports whether
-// the route reaches dst. Unlike a packet it moves no counter.
-func (v *view) follow(src, dst *wire.Port, dlid mad.LID, visit func(out, in *wire.Port)) bool {
-	at := src
-	for hops := 0; at.EndPort() != dst; hops++ {
-		var out *wire.Port
-		if sw := at.Node.Switch; sw != nil {
-			out = at.Node.Port(v.tables[sw.Index].NextHop(v.routes, sw.Index, dlid))
-		} else if hops == 0 {
-			out = v.exit(at)
-		}
-		if out == nil || v.link(out).far == nil || hops == wire.MaxRoutedHops {
-			return false
-		}
-		at = v.link(out).far
-		visit(out, at)
-	}
-	return true
-}
-
-// exit returns the first of an adapter port's planes that is up, or nil.
-func (v *view) exit(p *wire.Port) *wire.Port {
+// exit returns the link of the first of an adapter port's planes that is up, or nil.
+func (v *view) exit(p *wire.Port) *link {
 	planes := p.PhysicalPorts()
 	for i := range planes {
-		if v.link(&planes[i]).far != nil {
-			return &planes[i]
+		if l := v.link(&planes[i]); l.far != nil {
+			return l
 		}
 	}
 	return nil
+}
+
+// A walker follows routes through a view, for one query. Unlike a packet it moves no counter.
+type walker struct {
+	*view
+	router router
+	route  []*link
+}
+
+func (v *view) walker() *walker { return &walker{view: v, router: router{routes: v.routes}} }
+
+// follow returns the links by which the route to dlid leaves each node, and reports whether it ends at
+// dst. They are valid until the next call.
+func (w *walker) follow(src, dst *wire.Port, dlid mad.LID) ([]*link, bool) {
+	if src == dst {
+		return nil, true
+	}
+	w.route = w.route[:0]
+	at, goal := switchIndex(src), switchIndex(dst)
+	// A route that passes more switches than there are goes in a circle.
+	for range len(w.switches) + 1 {
+		var out *link
+		if at == notASwitch {
+			out = w.exit(src)
+		} else {
+			sw := &w.switches[at]
+			if num := int(sw.table.NextHop(&w.router, at, dlid)); num < len(sw.links) {
+				out = &sw.links[num]
+			}
+		}
+		if out == nil || out.far == nil {
+			break
+		}
+		w.route = append(w.route, out)
+		if at = out.farSwitch; at == notASwitch {
+			return w.route, out.far.Lead() == dst
+		} else if at == goal {
+			return w.route, true
+		}
+	}
+	return nil, false
 }
