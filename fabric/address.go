@@ -31,7 +31,7 @@ const (
 func (c *Client) Address(ctx context.Context, target Target) (umad.Addr, error) {
 	call := c.newCall(ctx)
 	defer call.end()
-	finder := call.newPathFinder()
+	finder := call.pathFinder()
 	lid := target.LID
 	if target.needsDiscovery() {
 		lid = finder.lidOf(target)
@@ -69,13 +69,17 @@ type path struct {
 	sl   mad.SL
 }
 
-func (c *call) newPathFinder() *pathFinder {
+func (c *call) pathFinder() *pathFinder {
+	if c.finder != nil {
+		return c.finder
+	}
 	local := c.client.port.Get(c.ctx)
 	hasSA := func() bool { return local.Err == nil && local.State == mad.PortActive && local.SM.LID != 0 }
 	if !hasSA() {
 		local = c.client.port.Since(c.ctx, local)
 	}
-	return &pathFinder{call: c, local: local, gaveUp: !hasSA(), paths: map[mad.LID]path{}}
+	c.finder = &pathFinder{call: c, local: local, gaveUp: !hasSA(), paths: map[mad.LID]path{}}
+	return c.finder
 }
 
 func (f *pathFinder) addr(lid mad.LID) umad.Addr {
@@ -132,12 +136,13 @@ func (f *pathFinder) findOne(q sa.PathQuery) (lid mad.LID) {
 
 // find learns the paths to lids, as far as the SA tells them.
 func (f *pathFinder) find(lids []mad.LID) {
+	lids = slices.DeleteFunc(lids, func(lid mad.LID) bool { return f.paths[lid] != path{} })
 	many := len(lids) > mostSinglePaths
 	if many {
 		lids = lids[:1] // shows quickly whether the SA is there
 	}
 	for _, lid := range lids {
-		if _, known := f.paths[lid]; !known && lid.IsUnicast() {
+		if _, known := f.paths[lid]; !known {
 			q := f.query()
 			q.DLID = &lid
 			f.findOne(q)

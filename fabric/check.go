@@ -5,13 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/smp"
-	"github.com/ibwire/ibwire/umad"
 )
 
 // CheckConfig holds the options of [Client.Check].
@@ -19,6 +16,15 @@ type CheckConfig struct {
 	// Tolerate gives the highest value of an error counter that is no finding; default 0. A saturated
 	// counter is always one, as it can show no more errors.
 	Tolerate map[pma.Counter]uint64
+
+	// Counters are totals since they were last cleared, which on most fabrics is long ago. With one of
+	// the following, Check judges only how much they grew, and Tolerate applies to that. It also knows
+	// both ends of a cable that has gone down meanwhile.
+
+	// Interval has Check read the fabric twice, this long apart.
+	Interval time.Duration
+	// Since is an earlier state of the same fabric. A port whose counters it lacks is judged by its totals.
+	Since *Snapshot
 }
 
 // A Finding is one thing that is wrong with a fabric.
@@ -37,6 +43,10 @@ type Finding struct {
 	// With ErrorCounters, the counters of each end that has errors.
 	Counters     *pma.Counters `json:",omitempty"`
 	PeerCounters *pma.Counters `json:",omitempty"`
+	// With [CheckConfig.Interval] or Since, how much those counters grew, and in how many seconds, if that is known.
+	Growth     *pma.Counters `json:",omitempty"`
+	PeerGrowth *pma.Counters `json:",omitempty"`
+	Seconds    float64       `json:",omitzero"`
 }
 
 // String returns one line that is safe to print.
@@ -47,30 +57,27 @@ func (f Finding) String() string {
 	return fmt.Sprintf("%s: %v and %v: %s", f.Fault, f.At, f.Peer, f.Detail)
 }
 
-// Check discovers the fabric, reads its error counters, and returns what is wrong, in a stable order.
+// Check discovers the fabric, reads its error counters, asks its subnet managers and SA, and returns what is wrong, in a stable order.
 // A healthy fabric has no findings. Whatever could not be read is a finding too, not an error, so an
 // empty result vouches for the whole fabric. A nil cfg means the defaults.
 //
 // A link is Narrow or Slow if it runs below what both ends support and have enabled, or below what both
 // support and at least half of the fabric's links reach.
 func (c *Client) Check(ctx context.Context, cfg *CheckConfig) ([]Finding, error) {
-	call := c.newCall(ctx)
-	defer call.end()
-	t, origin, err := call.discover(true)
-	if err != nil {
-		return nil, err
-	}
-	k := &checker{call: call, t: t, shared: t.sharedLIDs(), failed: map[NodeID]bool{}}
+	k := &checker{call: c.newCall(ctx), failed: map[NodeID]bool{}}
+	defer k.end()
 	if cfg != nil {
-		k.tolerated = cfg.Tolerate
+		k.cfg = *cfg
+	}
+	if err := k.read(); err != nil {
+		return nil, err
 	}
 	k.checkFailures()
 	k.checkGUIDs()
 	k.checkLIDs()
 	k.checkLinks()
-	if err := k.checkCounters(origin); err != nil {
-		return nil, err
-	}
+	k.checkManagers()
+	k.checkCounters()
 	slices.SortStableFunc(k.found, func(a, b placedFinding) int { return a.at.compare(b.at) })
 	var findings []Finding
 	for _, f := range k.found {
@@ -81,11 +88,85 @@ func (c *Client) Check(ctx context.Context, cfg *CheckConfig) ([]Finding, error)
 
 type checker struct {
 	*call
-	t         *Topology
-	tolerated map[pma.Counter]uint64
-	shared    map[End]End
-	failed    map[NodeID]bool // already reported as a whole
-	found     []placedFinding
+	cfg     CheckConfig
+	s       *Snapshot
+	t       *Topology // of s
+	earlier *baseline // nil if totals are judged
+	shared  map[End]End
+	failed  map[NodeID]bool // discovery failed on the node as a whole
+	found   []placedFinding
+}
+
+// read asks the fabric all that is to be judged.
+func (k *checker) read() (err error) {
+	since := k.cfg.Since
+	switch {
+	case k.cfg.Interval < 0:
+		return errors.New("fabric: CheckConfig.Interval is negative")
+	case k.cfg.Interval > 0 && since != nil:
+		return errors.New("fabric: CheckConfig has both Interval and Since; give one")
+	case since != nil:
+		err = since.checkAsBaseline()
+	case k.cfg.Interval > 0:
+		since, err = k.readAndWait()
+	}
+	if err == nil {
+		err = k.readState()
+	}
+	if err == nil {
+		err = k.readManagers(k.s)
+	}
+	if err == nil {
+		err = k.readCountersIf(k.s, k.hasReadableCounters, true)
+	}
+	if err == nil && since != nil {
+		k.earlier, err = newBaseline(since, k.s)
+	}
+	return err
+}
+
+func (k *checker) readState() (err error) {
+	if k.s, err = k.survey(); err != nil {
+		return err
+	}
+	k.t, k.shared = k.s.Topology, k.s.Topology.sharedLIDs()
+	clear(k.failed)
+	for _, f := range k.t.Failures {
+		if f.At.Port == 0 && f.Fault != DuplicateGUID {
+			k.failed[f.At.Node] = true
+		}
+	}
+	return nil
+}
+
+// readAndWait returns the first of the two readings.
+func (k *checker) readAndWait() (*Snapshot, error) {
+	if err := k.readState(); err != nil {
+		return nil, err
+	}
+	if err := k.readCountersIf(k.s, k.hasReadableCounters, false); err != nil {
+		return nil, err
+	}
+	k.report()
+	select {
+	case <-time.After(k.cfg.Interval):
+	case <-k.ctx.Done():
+	}
+	k.finder = nil // the SA may have come or gone
+	return k.s, context.Cause(k.ctx)
+}
+
+// hasReadableCounters is false where another finding already says why they cannot be read.
+func (k *checker) hasReadableCounters(addressed End) bool {
+	_, shared := k.shared[addressed]
+	return !shared && !k.failed[addressed.Node] && k.t.hasActiveLink(addressed) && k.s.canSendByLID()
+}
+
+func (s *Snapshot) canSendByLID() bool {
+	if s.Local.Port == 0 {
+		return s.Topology.Port(s.Local).LID.IsUnicast()
+	}
+	return s.Topology.Port(s.Local).State == mad.PortActive
 }
 
 type placedFinding struct {
@@ -113,13 +194,21 @@ func (k *checker) checkFailures() {
 		default:
 			k.add(f.Fault, f.At, "%s", f.message())
 		}
-		k.failed[f.At.Node] = k.failed[f.At.Node] || f.At.Port == 0
+	}
+	if k.t.localLinkDown(k.s.Local) != nil {
+		k.add(Inactive, k.s.Local, "the local port is in state Down, so the fabric cannot be seen")
 	}
 }
 
 func (k *checker) addPair(fault Fault, at, other End, format string, args ...any) {
 	f := k.add(fault, at, format, args...)
 	f.Peer, f.Width, f.Speed = k.t.Endpoint(other), 0, 0
+}
+
+// addNode adds a finding that is not about the cable on the port.
+func (k *checker) addNode(fault Fault, at End, format string, args ...any) {
+	f := k.add(fault, at, format, args...)
+	f.Peer, f.Width, f.Speed = Endpoint{}, 0, 0
 }
 
 func (k *checker) checkGUIDs() {
@@ -184,60 +273,6 @@ func stateText(p *Port) string {
 	return p.State.String()
 }
 
-// A suspect is a switch or an adapter's port, with a reading for each port that may have errors.
-type suspect struct {
-	at       End
-	err      error
-	readings []Reading
-}
-
-func (k *checker) checkCounters(origin End) error {
-	if p := k.t.Port(origin); origin.Port != 0 && p.State != mad.PortActive {
-		if !p.Linked() && !slices.ContainsFunc(k.t.Failures, func(f Failure) bool { return f.At == origin }) {
-			k.add(Inactive, origin, "the local port is in state %s, so the fabric cannot be seen", stateText(p))
-		}
-		return nil // no request by LID can leave; the inactive link is a finding
-	}
-	var suspects []*suspect
-	var lids []mad.LID
-	for e := range k.t.ports() {
-		if _, shared := k.shared[e]; e == k.t.addressed(e) && !shared && !k.failed[e.Node] && k.t.hasActiveLink(e) {
-			s := &suspect{at: e}
-			suspects, lids = append(suspects, s), append(lids, k.t.Port(e).LID)
-			k.pool.add(&queue{jobs: 1, run: func(w *worker, _ int) { k.screen(w, s) }})
-		}
-	}
-	k.findPaths(lids)
-	if err := k.drain(); err != nil {
-		return err
-	}
-
-	bad := map[End]*pma.Counters{}
-	for _, s := range suspects {
-		for _, r := range s.readings {
-			if r.Err == nil && errorText(r.Counters, k.tolerated) != "" {
-				bad[r.At] = r.Counters
-			} else if s.err == nil {
-				s.err = r.Err
-			}
-		}
-		// Without a path, the silence of a node says nothing about it to a limited member.
-		_, hasPath := k.finder.paths[k.t.Port(s.at).LID]
-		if errors.Is(s.err, umad.ErrTimeout) && (hasPath || !errors.Is(s.err, roundtrip.ErrLimited)) {
-			k.add(Silent, s.at, "it answers by directed route, but not for its counters: %v", s.err)
-		} else if s.err != nil {
-			k.add(Unreadable, s.at, "its counters cannot be read: %v", s.err)
-		}
-	}
-	for e, p := range k.t.ports() {
-		if bad[e] != nil {
-			k.addErrors(e, bad[e], bad[p.Peer])
-			delete(bad, p.Peer)
-		}
-	}
-	return nil
-}
-
 // hasActiveLink reports whether a request by LID can enter an addressed port.
 func (t *Topology) hasActiveLink(e End) bool {
 	ports := t.Nodes[e.Node].Ports
@@ -247,55 +282,4 @@ func (t *Topology) hasActiveLink(e End) bool {
 	return slices.ContainsFunc(ports, func(p Port) bool {
 		return p.Linked() && p.State == mad.PortActive && t.Port(p.Peer).State == mad.PortActive
 	})
-}
-
-func (k *checker) addErrors(at End, own, peer *pma.Counters) {
-	details := []string{fmt.Sprintf("%s at %q", errorText(own, k.tolerated), k.t.Nodes[at.Node].label())}
-	if peer != nil {
-		details = append(details, fmt.Sprintf("%s at %q", errorText(peer, k.tolerated), k.t.Nodes[k.t.Port(at).Peer.Node].label()))
-	}
-	f := k.add(ErrorCounters, at, "%s", strings.Join(details, "; "))
-	f.Counters, f.PeerCounters = own, peer
-}
-
-// screen spares most ports a full reading: one request shows that an adapter's port, or a whole switch
-// that can sum its ports, has no errors at all.
-func (k *checker) screen(w *worker, s *suspect) {
-	n := &k.t.Nodes[s.at.Node]
-	clean := false
-	s.err = k.askPerf(w, k.t.Port(s.at).LID, func(perf *pma.Client, addr umad.Addr) error {
-		port := s.at.Port
-		if n.Type == smp.Switch {
-			info, err := pma.Get[mad.ClassPortInfo](k.ctx, perf, addr, 0)
-			if err != nil || info.CapabilityMask&pma.CapAllPortSelect == 0 {
-				return err
-			}
-			port = pma.AllPorts
-		}
-		c, err := pma.Get[pma.PortCounters](k.ctx, perf, addr, port)
-		clean = err == nil && !hasErrors(&c)
-		if faultOf(err) == Unreadable {
-			return nil // the ports may still answer one by one
-		}
-		return err
-	})
-	if s.err != nil || clean {
-		return
-	}
-	s.readings = []Reading{{At: s.at}}
-	if n.Type == smp.Switch {
-		s.readings = make([]Reading, n.NumPorts())
-		for i := range s.readings {
-			s.readings[i].At = End{s.at.Node, mad.PortNum(i + 1)}
-		}
-	}
-	k.queueReadings(k.t, k.shared, s.readings)
-}
-
-func hasErrors(c *pma.PortCounters) bool {
-	wide := c.SymbolErrorCounter | c.PortRcvErrors | c.PortRcvRemotePhysicalErrors | c.PortRcvSwitchRelayErrors |
-		c.PortXmitDiscards | c.QP1Dropped | c.VL15Dropped
-	narrow := c.LinkErrorRecoveryCounter | c.LinkDownedCounter | c.PortXmitConstraintErrors | c.PortRcvConstraintErrors |
-		c.LocalLinkIntegrityErrors | c.ExcessiveBufferOverrunErrors
-	return wide != 0 || narrow != 0
 }

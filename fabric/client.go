@@ -9,7 +9,6 @@ import (
 
 	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
@@ -27,16 +26,18 @@ type Config struct {
 	// must be nil, and neither window may be negative.
 	//
 	// By default 16 requests are in flight. One that has gone unanswered for 25 to 50 ms is taken for
-	// dropped and no longer counts, up to 512 in all, so that the timeouts of dead nodes overlap.
+	// dropped and no longer counts, up to 512 in all (128 SMPs on Linux), so that the timeouts of dead nodes overlap.
 	// An Agent.Window that is not zero is a hard bound instead.
 	Agent umad.Config
 	// NodeWindow bounds the requests in flight to any one node; default 2. A switch's queue for them is
 	// shallow and drops silently.
 	NodeWindow int
-	// MKey goes into every subnet management request.
+	// MKey goes into every subnet management request, unless MKeys knows the port's own.
 	MKey mad.Key
+	// MKeys is for a fabric in which each port has its own M_Key. See [ReadMKeys].
+	MKeys MKeyFunc
 	// PKey is the partition in which counters are read. By default it is that of the SA's path to each
-	// port, and without a path it is chosen as in [pma.Config].
+	// port, and without a path it is chosen as by package pma.
 	PKey mad.PKey
 	// Names names the nodes in every result, and adds to what a [Target] can be.
 	Names Names
@@ -64,7 +65,7 @@ type Client struct {
 	closed bool
 	bound  []classClient // those of the following that are not nil
 	sm     *smp.Client
-	perf   *pma.Client
+	perf   *roundtrip.General
 	admin  *sa.Client
 }
 
@@ -126,9 +127,13 @@ func (c *Client) smp(ctx context.Context) (*smp.Client, error) {
 	})
 }
 
-func (c *Client) pma(ctx context.Context) (*pma.Client, error) {
-	return bindOnce(c, &c.perf, func() (*pma.Client, error) {
-		return pma.NewClient(ctx, c.transport, &pma.Config{Agent: c.cfg.Agent, PKey: c.cfg.PKey})
+func (c *Client) pma(ctx context.Context) (*roundtrip.General, error) {
+	return bindOnce(c, &c.perf, func() (*roundtrip.General, error) {
+		perf, err := roundtrip.NewGeneral(ctx, c.port, umad.Binding{Class: mad.ClassPerf}, &c.cfg.Agent, c.cfg.PKey)
+		if err != nil {
+			return nil, fmt.Errorf("fabric: registering for performance management: %w", err)
+		}
+		return perf, nil
 	})
 }
 

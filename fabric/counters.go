@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -32,99 +31,108 @@ var (
 // A node that cannot be read costs only its own readings: they hold an Err, and the error wraps
 // [ErrPartial]. With any other error there are no readings.
 func (c *Client) Counters(ctx context.Context, t *Topology) ([]Reading, error) {
+	var ports []End
+	for e, p := range t.ports() {
+		if e.Port != 0 && (p.Linked() || p.State > mad.PortDown) {
+			ports = append(ports, e)
+		}
+	}
+	return c.CountersOf(ctx, t, ports)
+}
+
+// CountersOf is [Client.Counters] for the given ports of t, in their order. A switch also has counters for
+// a port that is down, and they often tell why it is.
+func (c *Client) CountersOf(ctx context.Context, t *Topology, ports []End) ([]Reading, error) {
 	if err := t.Validate(); err != nil {
 		return nil, err
 	}
+	if i := slices.IndexFunc(ports, func(e End) bool { return !t.has(e) }); i >= 0 {
+		return nil, fmt.Errorf("fabric: the topology has no port %d of node %d", ports[i].Port, ports[i].Node)
+	}
 	call := c.newCall(ctx)
 	defer call.end()
-	var readings []Reading
-	for e, p := range t.ports() {
-		if e.Port != 0 && (p.Linked() || p.State > mad.PortDown) {
-			readings = append(readings, Reading{At: e})
-		}
+	call.progress.Nodes = len(t.Nodes)
+	read := make([]portReading, len(ports))
+	for i, e := range ports {
+		read[i] = portReading{at: e, PortSnapshot: new(PortSnapshot)}
 	}
-	call.nodes.Store(int64(len(t.Nodes)))
-	lids := make([]mad.LID, len(readings))
-	for i, r := range readings {
-		lids[i] = t.EndPort(r.At).LID
-	}
-	call.findPaths(lids)
-	shared := t.sharedLIDs()
-	for rest := readings; len(rest) > 0; {
-		n := 1 // an adapter's ports answer, or are silent, each for itself
-		for n < len(rest) && rest[n].At.Node == rest[0].At.Node && t.Nodes[rest[0].At.Node].Type == smp.Switch {
-			n++
-		}
-		call.queueReadings(t, shared, rest[:n])
-		rest = rest[n:]
-	}
-	if err := call.drain(); err != nil {
+	if err := call.readAgents(t.agentsOf(read)); err != nil {
 		return nil, err
 	}
-	var failed []Reading
-	for _, r := range readings {
-		if r.Err != nil {
-			failed = append(failed, r)
-		}
+	var readings []Reading
+	for _, r := range read {
+		readings = append(readings, Reading{r.at, r.counters(), r.err})
 	}
-	if failed != nil {
+	failed := slices.DeleteFunc(slices.Clone(readings), func(r Reading) bool { return r.Err == nil })
+	if len(failed) > 0 {
 		return readings, fmt.Errorf("%w: the counters of %s are unread, the first at %v: %s",
 			ErrPartial, count(len(failed), "port"), t.Endpoint(failed[0].At), mad.Printable(failed[0].Err.Error()))
 	}
 	return readings, nil
 }
 
-// findPaths must come before counters are read from lids.
-func (c *call) findPaths(lids []mad.LID) {
-	slices.Sort(lids)
-	lids = slices.DeleteFunc(slices.Compact(lids), func(lid mad.LID) bool { return !lid.IsUnicast() })
-	c.finder = c.newPathFinder()
-	c.finder.find(lids)
+// readCounters reads into s the counters of every port of a switch, and of every other port that is cabled or up.
+func (c *call) readCounters(s *Snapshot) error {
+	return c.readCountersIf(s, func(End) bool { return true }, false)
 }
 
-// queueReadings queues the filling in of readings, which have one LID.
-func (c *call) queueReadings(t *Topology, shared map[End]End, readings []Reading) {
-	_, isShared := shared[t.addressed(readings[0].At)]
-	for i := range readings {
-		readings[i].Err = errNodeIsSilent
-		if isShared {
-			readings[i].Err = errSharedLID
+// readCountersIf leaves out the switches and ports that wanted refuses. With screen, it also leaves out
+// the ports of a switch whose sum shows no errors.
+func (c *call) readCountersIf(s *Snapshot, wanted func(addressed End) bool, screen bool) error {
+	t := s.Topology
+	var read []portReading
+	for e, p := range t.ports() {
+		if at := t.addressed(e); e.Port != 0 && (at != e || p.Linked() || p.State > mad.PortDown) && wanted(at) {
+			read = append(read, portReading{at: e, PortSnapshot: s.Port(e)})
 		}
 	}
-	if !isShared {
-		c.pool.add(&queue{jobs: len(readings), run: func(w *worker, job int) {
-			r := &readings[job]
-			r.Counters, r.Err = c.counters(w, t.Endpoint(r.At))
-		}})
+	agents := t.agentsOf(read)
+	for _, a := range agents {
+		a.screen = screen && a.at.Port == 0
+		if state := t.Port(s.Local).State; s.Local.Port != 0 && state != mad.PortActive {
+			a.err = roundtrip.NotUp(t.Endpoint(s.Local).String(), max(state, mad.PortDown))
+		}
 	}
-}
-
-func (c *call) counters(w *worker, e Endpoint) (*pma.Counters, error) {
-	var counters pma.Counters
-	err := c.askPerf(w, e.LID, func(perf *pma.Client, addr umad.Addr) (err error) {
-		counters, err = perf.Counters(c.ctx, addr, e.PortNum)
+	if err := c.readAgents(agents); err != nil {
 		return err
-	})
-	if err != nil {
-		return nil, err
 	}
-	return &counters, nil
+	for _, a := range agents {
+		s.Port(a.at).PerfClassPortInfo = a.info
+		if a.err != nil {
+			s.Omissions = append(s.Omissions, Omission{PartCounters, a.faultOf(a.err), a.at, a.err})
+			continue
+		}
+		for _, r := range a.ports {
+			if r.err != nil {
+				s.Omissions = append(s.Omissions, Omission{PartCounters, a.faultOf(r.err), r.at, r.err})
+			}
+		}
+	}
+	return nil
 }
 
-// askPerf makes one request to a performance agent, and ends the call if the trouble is on this side.
-func (c *call) askPerf(w *worker, lid mad.LID, ask func(*pma.Client, umad.Addr) error) error {
-	if !lid.IsUnicast() {
-		return errNoLID
+// agentsOf groups readings by the LID that they are asked of.
+func (t *Topology) agentsOf(readings []portReading) (agents []*perfAgent) {
+	shared, byPort := t.sharedLIDs(), map[End]*perfAgent{}
+	for i := range readings {
+		at := t.addressed(readings[i].at)
+		a := byPort[at]
+		if a == nil {
+			a = &perfAgent{at: at, lid: t.Port(at).LID}
+			if _, isShared := shared[at]; isShared {
+				a.err = errSharedLID
+			}
+			byPort[at], agents = a, append(agents, a)
+		}
+		a.ports = append(a.ports, &readings[i])
 	}
-	perf, err := c.client.pma(c.ctx)
-	if err == nil {
-		c.requests.Add(1)
-		err = w.sent(ask(perf, c.finder.addr(lid)))
-	}
-	if err != nil && faultOf(err) == "" {
-		c.abort(err)
-	}
-	return err
+	return agents
+}
+
+// arePlanes reports whether two ports are planes of one port, which share its GUID and LID.
+func (t *Topology) arePlanes(a, b End) bool {
+	p, q := t.Port(a), t.Port(b)
+	return a.Node == b.Node && p.GUID != 0 && p.GUID == q.GUID && p.LID == q.LID
 }
 
 // sharedLIDs maps each addressed port that has a LID in common with another to one such port.
@@ -138,6 +146,8 @@ func (t *Topology) sharedLIDs() map[End]End {
 			owner, taken := owners[lid]
 			if !taken {
 				owners[lid] = e
+			}
+			if !taken || t.arePlanes(e, owner) {
 				continue
 			}
 			shared[e] = owner
@@ -147,19 +157,4 @@ func (t *Topology) sharedLIDs() map[End]End {
 		}
 	}
 	return shared
-}
-
-// errorText lists the error counters that exceed what is tolerated, or are saturated.
-func errorText(c *pma.Counters, tolerated map[pma.Counter]uint64) string {
-	var parts []string
-	for counter, value := range c.All() {
-		switch {
-		case !counter.IsError():
-		case c.Saturated(counter):
-			parts = append(parts, fmt.Sprintf("%v=%d (saturated)", counter, value))
-		case value > tolerated[counter]:
-			parts = append(parts, fmt.Sprintf("%v=%d", counter, value))
-		}
-	}
-	return strings.Join(parts, ", ")
 }

@@ -28,6 +28,9 @@ const (
 	Slow          Fault = "Slow"          // a link's lanes are slower than both ends support
 	Inactive      Fault = "Inactive"      // a link is up, but an end is not in state Active
 	ErrorCounters Fault = "ErrorCounters" // a port has counted errors
+	NoMasterSM    Fault = "NoMasterSM"    // no subnet manager is master
+	DuplicateSM   Fault = "DuplicateSM"   // two subnet managers are both master
+	SilentSA      Fault = "SilentSA"      // there is a master, but the subnet administrator does not answer
 )
 
 // A Failure is something that discovery could not read, or cannot vouch for.

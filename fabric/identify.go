@@ -8,65 +8,68 @@ import (
 	"github.com/ibwire/ibwire/smp"
 )
 
-// An arrival is the answer to a probe out of one port.
+const maxCopies = 64 // nodes with one GUID
+
+// An arrival is a probe out of one port, and its answer.
 type arrival struct {
-	from  *visit
-	port  mad.PortNum
-	route smp.Route
-	info  *smp.NodeInfo
+	from *visit
+	port mad.PortNum
+	way
+	info smp.NodeInfo
 }
 
-func (a arrival) start() End { return End{a.from.id, a.port} }
+func (a *arrival) start() End { return End{a.from.id, a.port} }
 
-// identify decides which node a probe reached, and records the link. It returns nil if nothing is left to do.
-func (s *sweep) identify(w *worker, a arrival) (peer *visit, isNew bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for i := 0; !s.alreadyLinked(a); i++ {
-		copies := s.byGUID[a.info.NodeGUID]
-		switch {
-		case i == maxCopies:
-			s.record(DuplicateGUID, a.start(), a.route, fmt.Errorf("more than the limit of %d nodes have the GUID %v", maxCopies, a.info.NodeGUID))
-			return nil, false
-		case i == len(copies):
-			return s.link(a, s.addVisit(a.route, a.info)), true
-		}
-		known := copies[i]
-		same := a.fits(known)
-		if same && !s.careful && known.isSwitch() {
-			known.assumed = append(known.assumed, a.info.LocalPortNum)
-		} else if same {
-			s.mu.Unlock()
-			confirmed, err := s.confirms(w, known, a)
-			if err != nil {
-				s.fail(a.start(), a.route, err)
-			}
-			s.mu.Lock()
-			if err != nil || s.alreadyLinked(a) {
-				return nil, false
-			}
-			same = confirmed && a.fits(known)
-		}
-		switch {
-		case same:
-			return s.link(a, known), false
-		case !s.careful:
-			s.contradiction(a.start(), a.route)
-			return nil, false
-		}
+// identify decides which node a probe reached, and goes on to read it. The first nodes with its GUID,
+// as many as ruledOut, are not it.
+func (s *sweep) identify(j *job, a *arrival, ruledOut int) {
+	copies := s.byGUID[a.info.NodeGUID]
+	switch {
+	case s.alreadyLinked(a):
+		return
+	case ruledOut == maxCopies:
+		s.record(DuplicateGUID, a.start(), a.route, fmt.Errorf("more than the limit of %d nodes have the GUID %v", maxCopies, a.info.NodeGUID))
+		return
+	case ruledOut == len(copies):
+		s.link(j, a, s.addVisit(&a.way, &a.info), true)
+		return
 	}
-	return nil, false
+	switch known := copies[ruledOut]; {
+	case !a.fits(known):
+		s.ruleOut(j, a, ruledOut)
+	case !s.careful && known.isSwitch():
+		known.assumed = append(known.assumed, a.info.LocalPortNum)
+		s.link(j, a, known, false)
+	default:
+		s.confirm(j, known, a, func(confirmed bool, err error) {
+			switch {
+			case s.failed(a.start(), &a.way, err), s.alreadyLinked(a):
+			case confirmed && a.fits(known):
+				s.link(j, a, known, false)
+			default:
+				s.ruleOut(j, a, ruledOut)
+			}
+		})
+	}
+}
+
+// ruleOut goes on after a probe found a known GUID on what is not that node.
+func (s *sweep) ruleOut(j *job, a *arrival, ruledOut int) {
+	if s.careful {
+		s.identify(j, a, ruledOut+1)
+	} else {
+		s.contradiction(a.start(), a.route)
+	}
 }
 
 var errMoved = errors.New("the cabling here changed during discovery")
 
-// contradiction needs the lock.
 func (s *sweep) contradiction(at End, route smp.Route) { s.record(Unstable, at, route, errMoved) }
 
 // alreadyLinked reports whether a probe from the other end came back first.
-func (s *sweep) alreadyLinked(a arrival) bool {
+func (s *sweep) alreadyLinked(a *arrival) bool {
 	p := &a.from.ports[a.port]
-	if p.linked() && !s.is(p.peer, a.info) {
+	if p.linked() && !s.is(p.peer, &a.info) {
 		s.contradiction(a.start(), a.route)
 	}
 	return p.linked()
@@ -78,7 +81,7 @@ func (s *sweep) is(e End, info *smp.NodeInfo) bool {
 }
 
 // fits reports whether the probe can have reached v, going by what is known already.
-func (a arrival) fits(v *visit) bool {
+func (a *arrival) fits(v *visit) bool {
 	entry := a.info.LocalPortNum
 	if v.info.NodeType != a.info.NodeType || v.info.NumPorts != a.info.NumPorts || v.info.DeviceID != a.info.DeviceID {
 		return false
@@ -86,42 +89,50 @@ func (a arrival) fits(v *visit) bool {
 	return !v.ports[entry].linked() && a.start() != End{v.id, entry}
 }
 
-func (s *sweep) link(a arrival, v *visit) *visit {
+// link records that a probe reached v, and reads what is new there.
+func (s *sweep) link(j *job, a *arrival, v *visit, isNew bool) {
 	entry := a.info.LocalPortNum
 	a.from.ports[a.port].peer, v.ports[entry].peer = End{v.id, entry}, a.start()
+	s.call.progress.Links++
 	if !v.isSwitch() {
-		v.ports[entry].guid, v.ports[entry].route = a.info.PortGUID, &a.route
+		v.ports[entry].guid, v.ports[entry].way = a.info.PortGUID, &a.way
+		s.readEndNode(j, v, entry, isNew)
+	} else if isNew {
+		s.exploreSwitch(v)
 	}
-	s.links.Add(1)
-	return v
 }
 
-// confirms asks a known node whether it is the one that the probe reached. A switch must see the link
+// confirm asks a known node whether it is the one that the probe reached. A switch must see the link
 // from its own side. Nothing can be sent through an adapter, so there the descriptions must agree.
-func (s *sweep) confirms(w *worker, v *visit, a arrival) (bool, error) {
+func (s *sweep) confirm(j *job, v *visit, a *arrival, then func(bool, error)) {
 	if v.isSwitch() {
-		return s.leadsTo(w, v, a.info.LocalPortNum, &a.from.info, a.port)
+		s.leadsTo(j, v, a.info.LocalPortNum, a.start(), then)
+		return
 	}
 	var here, there smp.NodeDescription
-	if err := s.get(w, a.route, 0, &here); err != nil {
-		return false, err
-	}
-	err := s.get(w, v.route, 0, &there)
-	return here.NodeDescription == there.NodeDescription, err
+	s.get(j, &a.way, 0, &here, func(err error) {
+		if err != nil {
+			then(false, err)
+			return
+		}
+		s.get(j, &v.way, 0, &there, func(err error) { then(here.NodeDescription == there.NodeDescription, err) })
+	})
 }
 
-// leadsTo reports whether a switch's port is cabled to the given port of the given node.
-func (s *sweep) leadsTo(w *worker, v *visit, port mad.PortNum, peer *smp.NodeInfo, peerPort mad.PortNum) (bool, error) {
+// leadsTo tells whether a switch's port is cabled to peer.
+func (s *sweep) leadsTo(j *job, v *visit, port mad.PortNum, peer End, then func(bool, error)) {
 	var p smp.PortInfo
-	if err := s.get(w, v.route, port, &p); err != nil || !isUp(&p) {
-		return false, err
-	}
-	if v.route.Hops() == smp.MaxHops {
-		return true, nil // as much as can be known
-	}
-	var info smp.NodeInfo
-	err := s.get(w, v.route.Append(port), 0, &info)
-	return info.NodeGUID == peer.NodeGUID && info.LocalPortNum == peerPort, err
+	s.get(j, &v.way, uint32(port), &p, func(err error) {
+		switch {
+		case err != nil || !isUp(&p):
+			then(false, err)
+		case v.route.Hops() == smp.MaxHops:
+			then(true, nil) // as much as can be known
+		default:
+			var info smp.NodeInfo
+			s.get(j, new(s.beyond(v, port)), 0, &info, func(err error) { then(s.is(peer, &info), err) })
+		}
+	})
 }
 
 // verify queues the checks that follow the walk. A switch is asked again because a second switch with
@@ -134,74 +145,84 @@ func (s *sweep) verify() {
 	}
 	for _, v := range s.visits {
 		repeated := len(s.byGUID[v.info.NodeGUID]) > 1
-		if failed[v.id] {
+		if failed[v.id] || !v.isSwitch() && !repeated || v.verified && v.assumed == nil {
 			continue
 		}
-		if v.isSwitch() || repeated {
-			s.pool.add(&queue{jobs: 1, run: func(w *worker, _ int) { s.verifyNode(w, v, repeated) }})
-		}
-	}
-}
-
-// verifyNode checks many links with one request, whose route goes out of each assumed port and straight
-// back in. It only arrives if each of those ports leads where the sweep thinks.
-func (s *sweep) verifyNode(w *worker, v *visit, repeated bool) {
-	room := (smp.MaxHops - v.route.Hops()) / 2
-	for rest := v.assumed; len(rest) > 0; {
-		batch := rest[:min(len(rest), max(room, 1))]
-		rest = rest[len(batch):]
-		if room > 0 && s.loopsBack(w, v, batch) {
-			continue
-		}
-		if !s.stillThere(w, v, repeated) {
-			return
-		}
-		for _, port := range batch {
-			peer := v.ports[port].peer
-			ok, err := s.leadsTo(w, v, port, &s.visits[peer.Node].info, peer.Port)
-			if err != nil {
-				s.fail(End{Node: peer.Node}, v.route.Append(port), err)
-			} else if !ok {
-				s.mu.Lock()
-				s.contradiction(End{v.id, port}, v.route)
-				s.mu.Unlock()
-				return
+		assumed := v.assumed
+		v.verified, v.assumed = true, nil
+		s.add(&queue{jobs: 1, run: func(j *job, _ int) {
+			if assumed == nil {
+				s.stillThere(j, v, nothing)
+			} else {
+				s.verifyLinks(j, v, assumed)
 			}
+		}})
+	}
+}
+
+// verifyLinks checks many links with one request, whose route goes out of each of the ports and straight
+// back in. It only arrives if each of them leads where the sweep thinks.
+func (s *sweep) verifyLinks(j *job, v *visit, ports []mad.PortNum) {
+	if len(ports) == 0 {
+		return
+	}
+	room := (smp.MaxHops - v.route.Hops()) / 2
+	batch := ports[:min(len(ports), max(room, 1))]
+	rest := func() { s.verifyLinks(j, v, ports[len(batch):]) }
+	oneByOne := func() { s.stillThere(j, v, func() { s.verifyEach(j, v, batch, rest) }) }
+	if room == 0 {
+		oneByOne()
+		return
+	}
+	loop := v.way
+	for _, port := range batch {
+		loop.route = loop.route.Append(port, v.ports[port].peer.Port)
+	}
+	var info smp.NodeInfo
+	s.get(j, &loop, 0, &info, func(err error) {
+		if err == nil && s.is(End{v.id, batch[len(batch)-1]}, &info) {
+			rest()
+		} else {
+			oneByOne()
 		}
-	}
-	if len(v.assumed) == 0 {
-		s.stillThere(w, v, repeated)
-	}
+	})
 }
 
-func (s *sweep) loopsBack(w *worker, v *visit, ports []mad.PortNum) bool {
-	route := v.route
-	for _, port := range ports {
-		route = route.Append(port).Append(v.ports[port].peer.Port)
+// verifyEach calls then unless one of the ports leads somewhere else than the sweep thinks.
+func (s *sweep) verifyEach(j *job, v *visit, ports []mad.PortNum, then func()) {
+	if len(ports) == 0 {
+		then()
+		return
 	}
+	port := ports[0]
+	peer := v.ports[port].peer
+	s.leadsTo(j, v, port, peer, func(ok bool, err error) {
+		if s.failed(End{Node: peer.Node}, new(s.beyond(v, port)), err) || ok {
+			s.verifyEach(j, v, ports[1:], then)
+		} else {
+			s.contradiction(End{v.id, port}, v.route)
+		}
+	})
+}
+
+func (s *sweep) stillThere(j *job, v *visit, then func()) {
+	repeated := len(s.byGUID[v.info.NodeGUID]) > 1
+	s.expectAt(j, End{v.id, v.info.LocalPortNum}, &v.way, repeated, then)
+}
+
+// expectAt calls then if a way still leads to e. Silence is a contradiction if mustAnswer is set.
+func (s *sweep) expectAt(j *job, e End, to *way, mustAnswer bool, then func()) {
 	var info smp.NodeInfo
-	return s.get(w, route, 0, &info) == nil && s.is(End{v.id, ports[len(ports)-1]}, &info)
-}
-
-func (s *sweep) stillThere(w *worker, v *visit, repeated bool) bool {
-	return s.answersAt(w, End{v.id, v.info.LocalPortNum}, v.route, repeated)
-}
-
-// answersAt reports whether a route still leads to e. Silence is a contradiction if mustAnswer is set.
-func (s *sweep) answersAt(w *worker, e End, route smp.Route, mustAnswer bool) bool {
-	var info smp.NodeInfo
-	err := s.get(w, route, 0, &info)
-	if err != nil && (!mustAnswer || faultOf(err) != Silent) {
-		s.fail(End{Node: e.Node}, route, err)
-		return false
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	there := err == nil && s.is(e, &info)
-	if !there {
-		s.contradiction(End{Node: e.Node}, route)
-	}
-	return there
+	s.get(j, to, 0, &info, func(err error) {
+		switch {
+		case err == nil && s.is(e, &info):
+			then()
+		case err == nil || mustAnswer && faultOf(err) == Silent:
+			s.contradiction(End{Node: e.Node}, to.route)
+		default:
+			s.failed(End{Node: e.Node}, to, err)
+		}
+	})
 }
 
 // checkDownPorts looks for a port that was reached through a cable and yet says that it is down.

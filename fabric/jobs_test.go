@@ -269,7 +269,7 @@ func TestCheck(t *testing.T) {
 		},
 		"no subnet manager": {
 			sim:  sim.Config{NoSM: true},
-			want: []string{"Inactive s1[1] a[1]", "Inactive s1[2] s2[3]", "Inactive s2[1] c[1]", "Inactive s2[4] s3[2]", "Inactive s3[3] b[1]"},
+			want: []string{"Inactive s1[1] a[1]", "Inactive s1[2] s2[3]", "Inactive s2[1] c[1]", "Inactive s2[4] s3[2]", "Inactive s3[3] b[1]", "NoMasterSM a[1]"},
 		},
 		"not yet configured": {
 			sim: sim.Config{SweepDelay: time.Hour},

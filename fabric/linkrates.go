@@ -32,7 +32,7 @@ func (v *visit) link(port mad.PortNum) (l smp.Link, ok bool) {
 func (s *sweep) linkAt(e End) (smp.Link, bool) { return s.visits[e.Node].link(e.Port) }
 
 // queuePorts queues a job for each cabled port that wanted picks.
-func (s *sweep) queuePorts(wanted func(v *visit, port mad.PortNum) bool, run func(*worker, *visit, mad.PortNum)) {
+func (s *sweep) queuePorts(wanted func(v *visit, port mad.PortNum) bool, run func(*job, *visit, mad.PortNum)) {
 	for _, v := range s.visits {
 		var ports []mad.PortNum
 		for num := range v.ports {
@@ -41,9 +41,9 @@ func (s *sweep) queuePorts(wanted func(v *visit, port mad.PortNum) bool, run fun
 			}
 		}
 		if ports != nil {
-			s.pool.add(&queue{
+			s.add(&queue{
 				jobs:      len(ports),
-				run:       func(w *worker, job int) { run(w, v, ports[job]) },
+				run:       func(j *job, number int) { run(j, v, ports[number]) },
 				abandoned: func() { v.abandoned = true },
 			})
 		}
@@ -60,36 +60,35 @@ func (s *sweep) readVendorSpeeds() {
 	}, s.readVendorSpeed)
 }
 
-func (s *sweep) readVendorSpeed(w *worker, v *visit, port mad.PortNum) {
-	s.mu.Lock()
+func (s *sweep) readVendorSpeed(j *job, v *visit, port mad.PortNum) {
 	l, _ := v.link(port)
-	route, skip := v.routeTo(port), v.noVendorInfo || l.Speed != mad.SpeedQDR || v.ports[port].vendor != nil
-	s.mu.Unlock()
-	if skip || !slices.Contains(fdr10Vendors, v.info.VendorID) {
+	if v.noVendorInfo || l.Speed != mad.SpeedQDR || v.ports[port].vendor != nil || !slices.Contains(fdr10Vendors, v.info.VendorID) {
 		return
+	}
+	to, vendor := v.wayTo(port), new(smp.MlnxExtPortInfo)
+	refused := func(err error) {
+		if faultOf(err) == Unreadable || !s.failed(End{Node: v.id}, to, err) {
+			v.noVendorInfo = true
+		}
 	}
 	// A node may refuse by silence. It takes two timeouts, and then an answer to something else, to
 	// tell that from loss, which would pass FDR10 off as QDR.
-	vendor := new(smp.MlnxExtPortInfo)
-	err := s.get(w, route, port, vendor)
-	if faultOf(err) == Silent {
-		err = s.get(w, route, port, vendor)
+	var answered func(error)
+	timeouts := 0
+	answered = func(err error) {
+		switch {
+		case err == nil:
+			v.ports[port].vendor = vendor
+		case faultOf(err) != Silent:
+			refused(err)
+		case timeouts == 0:
+			timeouts++
+			s.get(j, to, uint32(port), vendor, answered)
+		default:
+			s.get(j, to, uint32(port), new(smp.PortInfo), refused)
+		}
 	}
-	refused := err != nil
-	if faultOf(err) == Silent {
-		err = s.get(w, route, port, new(smp.PortInfo))
-	}
-	if err != nil && faultOf(err) != Unreadable {
-		s.fail(End{Node: v.id}, route, err)
-		return
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if refused {
-		v.noVendorInfo = true
-	} else {
-		v.ports[port].vendor = vendor
-	}
+	s.get(j, to, uint32(port), vendor, answered)
 }
 
 // readFarEnds reads the second end of a link where the first leaves a question open: it gave no rate, or
@@ -99,14 +98,12 @@ func (s *sweep) readFarEnds() {
 	s.queuePorts(func(v *visit, port mad.PortNum) bool {
 		near, _ := s.linkAt(v.ports[port].peer)
 		return near.Speed == 0 || shortfall(near, near, usual) != rate{}
-	}, func(w *worker, v *visit, port mad.PortNum) {
-		s.mu.Lock()
-		unread := v.ports[port].info == nil && v.isSwitch() // an adapter's port was tried on arrival
-		s.mu.Unlock()
-		if unread {
-			s.readPort(w, v, port, End{Node: v.id})
+	}, func(j *job, v *visit, port mad.PortNum) {
+		if v.ports[port].info == nil && v.isSwitch() { // an adapter's port was tried on arrival
+			s.readPort(j, v, port, End{Node: v.id}, func() { s.readVendorSpeed(j, v, port) })
+		} else {
+			s.readVendorSpeed(j, v, port)
 		}
-		s.readVendorSpeed(w, v, port)
 	})
 }
 
@@ -159,8 +156,15 @@ func shortfall(a, b smp.Link, usual rate) (best rate) {
 	return best
 }
 
-// fillRates completes the ports of t, whose nodes are in the order of s.visits.
-func (s *sweep) fillRates(t *Topology) {
+// fillPorts gives the ports of t, whose nodes are in the order of s.visits, their states, LIDs and rates.
+func (s *sweep) fillPorts(t *Topology) {
+	for e, p := range t.ports() {
+		if info := s.visits[e.Node].ports[e.Port].info; info != nil {
+			if p.State = info.PortState; e == t.addressed(e) {
+				p.LID, p.LMC = info.LID, info.LMC
+			}
+		}
+	}
 	usual := s.usualRates()
 	for e, p := range t.ports() {
 		if e.Port == 0 {
@@ -182,4 +186,17 @@ func (s *sweep) fillRates(t *Topology) {
 			p.BestWidth, p.BestSpeed = best.Width, best.Speed
 		}
 	}
+}
+
+// fillPorts completes the topology from the ports' attributes, as a discovery that had read them would.
+func (s *Snapshot) fillPorts() {
+	replay := new(sweep)
+	for i, n := range s.Nodes {
+		v := &visit{id: NodeID(i), info: n.NodeInfo, ports: make([]portVisit, len(n.Ports))}
+		for num, p := range n.Ports {
+			v.ports[num] = portVisit{peer: s.Topology.Nodes[i].Ports[num].Peer, info: p.PortInfo, vendor: p.MlnxExtPortInfo}
+		}
+		replay.visits = append(replay.visits, v)
+	}
+	replay.fillPorts(s.Topology)
 }

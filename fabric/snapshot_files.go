@@ -92,7 +92,7 @@ func snapshotFromFile(file *topofile.Topology) *Snapshot {
 		s.Omissions = append(s.Omissions, Omission{Part(o.Part), Fault(o.Fault), end(o.At), errors.New(o.Message)})
 	}
 	if state.Imported {
-		s.fillImportedRates()
+		s.fillPorts()
 		s.findRoutes()
 		for i, f := range t.Failures {
 			if route := s.Nodes[f.At.Node].Route.Append(f.At.Port); route.Validate() == nil {
@@ -140,15 +140,6 @@ func (s *Snapshot) findRoutes() {
 				reached[p.Peer.Node], s.Nodes[p.Peer.Node].Route = true, route.Append(mad.PortNum(num))
 				queue = append(queue, p.Peer.Node)
 			}
-		}
-	}
-}
-
-func (s *Snapshot) fillImportedRates() {
-	for e, p := range s.ports() {
-		if p.PortInfo != nil && e.Port != 0 {
-			link := p.PortInfo.Link(s.Port(s.Topology.addressed(e)).PortInfo, p.MlnxExtPortInfo)
-			s.Topology.Port(e).Width, s.Topology.Port(e).Speed = link.Width, link.Speed
 		}
 	}
 }

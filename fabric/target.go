@@ -9,6 +9,7 @@ import (
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/umad"
 )
 
 // The causes of a [Target] that names no one port.
@@ -84,20 +85,23 @@ func (t Target) needsDiscovery() bool { return t.Name != "" || t.GUID != 0 || !t
 
 // A Location is how to reach a port.
 type Location struct {
-	// Route is for package smp. It is directed unless the target was a LID.
+	// Route is for package smp. It is directed unless the target was a LID that answers LID-routed SMPs.
 	Route smp.Route
 	// Endpoint holds the LID, for the other classes. That is 0 until a subnet manager has given one.
 	// On a switch, PortNum is 0.
 	Endpoint Endpoint
 	GID      mad.GID
+	// MKey is the port's, as far as the [Config] knows it.
+	MKey mad.Key `json:"-"`
 }
 
 // Resolve finds the port that a target names. An adapter named as a whole resolves to its first cabled
 // port, an active one if there is any.
 //
-// A LID or a route costs three requests to that node. Anything else costs a discovery, and a target that
+// A LID or a route costs three requests to that node; a LID that stays silent is then sought by directed
+// route, along the forwarding tables. Anything else costs a discovery, and a target that
 // is in the readable part of a partial one resolves. The error wraps [ErrNotFound] if no node fits, or
-// [ErrAmbiguous], and lists them, if several do. Alias GUIDs of virtual ports are not found.
+// [ErrAmbiguous], and lists them, if several do. Alias GUIDs of virtual ports are found only by [Client.Address].
 func (c *Client) Resolve(ctx context.Context, target Target) (Location, error) {
 	call := c.newCall(ctx)
 	defer call.end()
@@ -106,14 +110,18 @@ func (c *Client) Resolve(ctx context.Context, target Target) (Location, error) {
 	if err != nil {
 		return Location{}, err
 	}
-	return Location{Route: at.route, Endpoint: at.Endpoint, GID: mad.NewGID(at.addressed.GIDPrefix, at.PortGUID)}, nil
+	key, err := call.keyOf(ctx, at.route)
+	if err != nil {
+		return Location{}, err
+	}
+	key = c.key(MKeyQuery{PortGUID: at.PortGUID}, key)
+	return Location{Route: at.route, Endpoint: at.Endpoint, GID: mad.NewGID(at.addressed.GIDPrefix, at.PortGUID), MKey: key}, nil
 }
 
 // A resolver resolves several targets with at most one discovery.
 type resolver struct {
 	*call
-	topo   *Topology
-	origin End
+	topo *discovery
 }
 
 // A stop is a node as it answers on one route.
@@ -126,20 +134,15 @@ type stop struct {
 	addressed  smp.PortInfo // of port 0 on a switch, and otherwise of the entry port
 }
 
-func (c *call) get(route smp.Route, modifier uint32, attr mad.Attribute) error {
-	sm, err := c.client.smp(c.ctx)
-	if err != nil {
-		return err
-	}
-	c.requests.Add(1)
-	return sm.Do(c.ctx, mad.MethodGet, route, modifier, attr)
-}
-
 func (c *call) stopAt(route smp.Route) (*stop, error) {
 	var info smp.NodeInfo
 	if err := c.get(route, 0, &info); err != nil {
 		return nil, err
 	}
+	return c.describeStop(route, &info)
+}
+
+func (c *call) describeStop(route smp.Route, info *smp.NodeInfo) (*stop, error) {
 	s := &stop{route: route, routeEntry: info.LocalPortNum, entry: info.LocalPortNum, numPorts: info.NumPorts}
 	s.Endpoint = Endpoint{NodeType: info.NodeType, NodeGUID: info.NodeGUID, PortGUID: info.PortGUID, Name: c.client.cfg.Names[info.NodeGUID]}
 	if info.NodeType != smp.Switch {
@@ -172,7 +175,7 @@ func (r *resolver) locate(target Target) (*stop, error) {
 		if target.LID == 0 {
 			return r.stopAt(target.Route)
 		}
-		at, err := r.stopAt(smp.ByLID(target.LID))
+		at, err := r.locateLID(target.LID)
 		if err == nil {
 			at.LID = target.LID // with an LMC it need not be the port's first
 		}
@@ -180,15 +183,15 @@ func (r *resolver) locate(target Target) (*stop, error) {
 	}
 	if r.topo == nil {
 		var err error
-		if r.topo, r.origin, err = r.discover(false); err != nil {
+		if r.topo, err = r.discover(false); err != nil {
 			return nil, err
 		}
 	}
 	end, err := r.topo.find(target)
 	if err != nil {
-		return nil, cmp.Or(r.topo.localLinkDown(r.origin), err)
+		return nil, cmp.Or(r.topo.localLinkDown(r.topo.origin), err)
 	}
-	at, err := r.stopAt(r.topo.route(r.origin, end))
+	at, err := r.stopAt(r.topo.route(r.topo.origin, end))
 	switch prefix := target.GID.Prefix(); {
 	case err != nil:
 		return nil, err
@@ -198,6 +201,36 @@ func (r *resolver) locate(target Target) (*stop, error) {
 		return nil, fmt.Errorf("%w: the port with that GUID has the GID %v", ErrNotFound, mad.NewGID(at.addressed.GIDPrefix, at.PortGUID))
 	}
 	return at, nil
+}
+
+// locateLID falls back on the forwarding tables and a directed route, as not every fabric carries
+// LID-routed SMPs. One try is enough to suspect that.
+func (r *resolver) locateLID(lid mad.LID) (*stop, error) {
+	var info smp.NodeInfo
+	err := r.getWithin(umad.WithTries(r.ctx, umad.Tries{Retries: umad.NoRetries}), smp.ByLID(lid), 0, &info)
+	if err == nil {
+		return r.describeStop(smp.ByLID(lid), &info)
+	}
+	if faultOf(err) != Silent {
+		return nil, err
+	}
+	at, directedErr := r.walkTo(lid)
+	if directedErr == nil {
+		return at, nil
+	}
+	if at, err = r.stopAt(smp.ByLID(lid)); err != nil {
+		return nil, fmt.Errorf("%w; by the forwarding tables: %s", err, directedErr.Error())
+	}
+	return at, nil
+}
+
+// walkTo follows the forwarding tables from the local port to the owner of a LID.
+func (c *call) walkTo(lid mad.LID) (*stop, error) {
+	at, err := c.stopAt(smp.Direct())
+	if err == nil {
+		_, at, err = c.follow(at, lid)
+	}
+	return at, err
 }
 
 // find returns the port that a name, GUID or GID stands for in a discovered topology.

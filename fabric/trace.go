@@ -2,10 +2,8 @@ package fabric
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
@@ -29,7 +27,7 @@ func (h Hop) String() string {
 		if c == nil {
 			return " [counters unread]"
 		}
-		if text := errorText(c, nil); text != "" {
+		if text := errorText(c, nil, 0); text != "" {
 			return " [" + text + "]"
 		}
 		return ""
@@ -84,10 +82,7 @@ func (r *resolver) directed(target Target) (*stop, error) {
 	if !byLID || target.needsDiscovery() {
 		return r.resolve(target)
 	}
-	at, err := r.stopAt(smp.Direct())
-	if err == nil {
-		_, at, err = r.follow(at, lid)
-	}
+	at, err := r.walkTo(lid)
 	if err == nil && target.Route.Hops() > 0 {
 		at, err = r.stopAt(at.route.Append(target.Route.Ports()...))
 	}
@@ -98,11 +93,7 @@ func (r *resolver) directed(target Target) (*stop, error) {
 }
 
 // follow walks from a stop to the port that owns dlid.
-func (c *call) follow(at *stop, dlid mad.LID) (hops []Hop, _ *stop, _ error) {
-	sm, err := c.client.smp(c.ctx)
-	if err != nil {
-		return nil, nil, err
-	}
+func (c *call) follow(at *stop, dlid mad.LID) (hops []Hop, _ *stop, err error) {
 	for !at.addressed.HasLID(dlid) {
 		hop := Hop{From: at.Endpoint}
 		switch {
@@ -125,6 +116,10 @@ func (c *call) follow(at *stop, dlid mad.LID) (hops []Hop, _ *stop, _ error) {
 				return hops, nil, roundtrip.NotUp(hop.From.String(), port.PortState)
 			}
 			return hops, nil, fmt.Errorf("%v is in state %v", hop.From, port.PortState)
+		}
+		sm, err := c.smpTo(c.ctx, at.route)
+		if err != nil {
+			return hops, nil, err
 		}
 		link, err := sm.Link(c.ctx, at.route, hop.From.PortNum)
 		if err != nil {
@@ -176,25 +171,27 @@ func (c *call) forwardingPort(at *stop, dlid mad.LID) (mad.PortNum, error) {
 
 // readHopCounters returns the first error.
 func (c *call) readHopCounters(hops []Hop) error {
-	var first error
-	var mu sync.Mutex
-	read := func(w *worker, e Endpoint, into **pma.Counters) {
-		counters, err := c.counters(w, e)
-		mu.Lock()
-		defer mu.Unlock()
-		if *into = counters; err != nil && first == nil {
-			first = fmt.Errorf("the counters of %v: %w", e, err)
+	var agents []*perfAgent
+	read := make([]portReading, 2*len(hops))
+	for i := range read {
+		e := hops[i/2].ends()[i%2]
+		read[i] = portReading{at: End{Port: e.PortNum}, PortSnapshot: new(PortSnapshot)}
+		if last := len(agents) - 1; last < 0 || agents[last].lid != e.LID {
+			agents = append(agents, &perfAgent{lid: e.LID})
 		}
+		agent := agents[len(agents)-1]
+		agent.ports = append(agent.ports, &read[i])
 	}
-	var lids []mad.LID
-	for _, h := range hops {
-		lids = append(lids, h.From.LID, h.To.LID)
+	if err := c.readAgents(agents); err != nil {
+		return err
 	}
-	c.findPaths(lids)
 	for i := range hops {
-		h := &hops[i]
-		c.pool.add(&queue{jobs: 1, run: func(w *worker, _ int) { read(w, h.From, &h.FromCounters) }})
-		c.pool.add(&queue{jobs: 1, run: func(w *worker, _ int) { read(w, h.To, &h.ToCounters) }})
+		hops[i].FromCounters, hops[i].ToCounters = read[2*i].counters(), read[2*i+1].counters()
 	}
-	return errors.Join(c.drain(), first)
+	if i := slices.IndexFunc(read, func(r portReading) bool { return r.err != nil }); i >= 0 {
+		return fmt.Errorf("the counters of %v: %w", hops[i/2].ends()[i%2], read[i].err)
+	}
+	return nil
 }
+
+func (h *Hop) ends() [2]Endpoint { return [2]Endpoint{h.From, h.To} }

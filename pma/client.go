@@ -89,9 +89,7 @@ func (c *Client) Counters(ctx context.Context, to umad.Addr, port mad.PortNum) (
 		return Counters{}, err
 	}
 	basic, extended := PortCounters{PortSelect: port}, PortCountersExtended{PortSelect: port}
-	if !caps.hasAdditional() {
-		err = c.Do(ctx, mad.MethodGet, to, 0, &basic)
-	}
+	err = c.Do(ctx, mad.MethodGet, to, 0, &basic)
 	if err == nil && caps.hasExtended() {
 		err = c.Do(ctx, mad.MethodGet, to, 0, &extended)
 	}

@@ -77,8 +77,8 @@ func TestCountersFollowCapabilities(t *testing.T) {
 		{agent{mask: 0x8000, mask2: 2}, "1111111111111-4411----", "Get 12:3", "Set 12:3 ffff 02"},
 		{agent{mask: 0x0400}, "111111111111--8822----", "Get 12:3,Get 1d:3", "Set 12:3 ffff 00,Set 1d:3 000f 00000000"},
 		{agent{mask: 0x0200, mask2: 1}, "111111111111--88222222", "Get 12:3,Get 1d:3", "Set 12:3 ffff 00,Set 1d:3 00ff 00000000"},
-		{agent{mask: 0x1400, mask2: 2}, "222222222222-28822----", "Get 1d:3", "Set 12:3 ffff 01,Set 1d:3 000f 00001fff"},
-		{agent{mask: 0x9200, mask2: 2}, "2222222222222288222222", "Get 1d:3", "Set 12:3 ffff 03,Set 1d:3 00ff 00003fff"},
+		{agent{mask: 0x1400, mask2: 2}, "222222222222-28822----", "Get 12:3,Get 1d:3", "Set 12:3 ffff 01,Set 1d:3 000f 00001fff"},
+		{agent{mask: 0x9200, mask2: 2}, "2222222222222288222222", "Get 12:3,Get 1d:3", "Set 12:3 ffff 03,Set 1d:3 00ff 00003fff"},
 	} {
 		c := tc.agent.client(t)
 		counters, err := c.Counters(t.Context(), to, 3)
@@ -202,6 +202,40 @@ func TestEachCounterSaturatesAtItsOwnWidth(t *testing.T) {
 	}
 	if got := pma.NewCounters(info, filled[pma.PortCounters](math.MaxUint64), filled[pma.PortCountersExtended](1<<40)); !strings.Contains(got.String(), `"Saturated":[]`) {
 		t.Errorf("wide counters inherit saturation: %v", got)
+	}
+}
+
+// Real NDR switches report 16-bit symbol errors, some saturated, beside a 64-bit counter of 0.
+func TestNeitherSymbolErrorCounterIsLost(t *testing.T) {
+	reading := func(narrow uint16, wide uint64) pma.Counters {
+		c := pma.NewCounters(&mad.ClassPortInfo{CapabilityMask: 0x200, CapabilityMask2: 2},
+			&pma.PortCounters{SymbolErrorCounter: narrow}, &pma.PortCountersExtended{SymbolErrorCounter: wide})
+		var back pma.Counters
+		if err := json.Unmarshal([]byte(c.String()), &back); err != nil || back != c {
+			t.Errorf("%v read back as %v, %v", c, back, err)
+		}
+		return c
+	}
+	for _, tc := range []struct {
+		before, after    pma.Counters
+		value, growth    uint64
+		saturated, reset bool
+	}{
+		{reading(0, 0), reading(7, 0), 7, 7, false, false},
+		{reading(0, 0), reading(0, 7), 7, 7, false, false},
+		{reading(65535, 0), reading(65535, 0), 65535, 0, true, false},
+		{reading(65535, 0), reading(65535, 9), 65535, 9, true, false},
+		{reading(1, 500), reading(4, 500), 500, 3, false, false},
+		{reading(65530, 65530), reading(65535, 70000), 70000, 4470, false, false},
+		{reading(90, 5), reading(2, 5), 5, 2, false, true},
+	} {
+		const symbols = pma.SymbolErrorCounter
+		growth, reset := tc.after.Since(tc.before)
+		value, _ := tc.after.Value(symbols)
+		grew, _ := growth.Value(symbols)
+		if value != tc.value || tc.after.Saturated(symbols) != tc.saturated || grew != tc.growth || reset != tc.reset || growth.Saturated(symbols) {
+			t.Errorf("from %v\nto %v\ngrew by %v, reset %t", tc.before, tc.after, growth, reset)
+		}
 	}
 }
 

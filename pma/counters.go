@@ -1,6 +1,7 @@
 package pma
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"iter"
@@ -19,9 +20,35 @@ func (s counterSet) has(c Counter) bool { return s>>c&1 != 0 }
 
 // Counters is one reading of a port's counters. PortXmitData and PortRcvData are
 // in bytes. The zero value has no counters. Counters are comparable.
+//
+// On some devices the SymbolErrorCounter of 16 bits counts errors that the one of 64
+// bits does not. Where the two disagree, both are kept: the value is the higher, and
+// [Counters.Since] sees either grow.
 type Counters struct {
 	values               [numCounters]uint64
 	supported, saturated counterSet
+	symbols              symbolErrors // zero unless they disagree
+}
+
+// symbolErrors holds the two forms of SymbolErrorCounter.
+type symbolErrors struct {
+	narrow uint16
+	wide   uint64
+}
+
+func agreeing(wide uint64) symbolErrors { return symbolErrors{uint16(min(wide, math.MaxUint16)), wide} }
+
+func (c *Counters) bothSymbolErrors() symbolErrors {
+	return cmp.Or(c.symbols, agreeing(c.values[SymbolErrorCounter]))
+}
+
+func (c *Counters) setSymbolErrors(s symbolErrors) {
+	if s != agreeing(s.wide) {
+		c.symbols = s
+	}
+	if uint64(s.narrow) > s.wide {
+		c.set(SymbolErrorCounter, uint64(s.narrow), s.narrow == math.MaxUint16)
+	}
 }
 
 // NewCounters returns what [Client.Counters] would for these answers, for a
@@ -49,6 +76,9 @@ func (c capabilities) best(basic *PortCounters, extended *PortCountersExtended) 
 				out.set(Counter(counter), value, value == math.MaxUint64)
 			}
 		}
+	}
+	if basic != nil && extended != nil && c.hasAdditional() {
+		out.setSymbolErrors(symbolErrors{basic.SymbolErrorCounter, extended.SymbolErrorCounter})
 	}
 	return out
 }
@@ -101,18 +131,29 @@ func (c Counters) Equal(other Counters) bool { return c == other }
 func (c Counters) Since(earlier Counters) (growth Counters, reset bool) {
 	growth.supported = c.supported & earlier.supported
 	growth.saturated = c.saturated & growth.supported
-	for counter := range growth.All() {
-		now, then := c.values[counter], earlier.values[counter]
+	grew := func(now, then uint64) uint64 {
 		if now < then {
 			then, reset = 0, true
 		}
-		growth.values[counter] = now - then
+		return now - then
+	}
+	for counter := range growth.All() {
+		if counter != SymbolErrorCounter {
+			growth.values[counter] = grew(c.values[counter], earlier.values[counter])
+			continue
+		}
+		now, then := c.bothSymbolErrors(), earlier.bothSymbolErrors()
+		growth.values[counter] = max(grew(uint64(now.narrow), uint64(then.narrow)), grew(now.wide, then.wide))
+		if c.symbols != (symbolErrors{}) && now.wide != math.MaxUint64 {
+			growth.saturated &^= 1 << counter // the wide one still counts
+		}
 	}
 	return growth, reset
 }
 
 // MarshalJSON returns an object with a number for each counter that the port has,
-// and "Saturated", a list of the names of those that are.
+// and "Saturated", a list of the names of those that are. Where the two forms of
+// SymbolErrorCounter disagree, it adds SymbolErrorCounter16 and SymbolErrorCounter64.
 func (c Counters) MarshalJSON() ([]byte, error) {
 	out, saturated := []byte("{"), []byte(nil)
 	for counter, value := range c.All() {
@@ -120,6 +161,9 @@ func (c Counters) MarshalJSON() ([]byte, error) {
 		if c.Saturated(counter) {
 			saturated = fmt.Appendf(saturated, ",%q", counter)
 		}
+	}
+	if s := c.symbols; s != (symbolErrors{}) {
+		out = fmt.Appendf(out, `"SymbolErrorCounter16":%d,"SymbolErrorCounter64":%d,`, s.narrow, s.wide)
 	}
 	return fmt.Appendf(out, `"Saturated":[%s]}`, saturated[min(1, len(saturated)):]), nil
 }
@@ -155,6 +199,14 @@ func (c *Counters) UnmarshalJSON(data []byte) error {
 			out.saturated |= 1 << counter
 		}
 	}
+	var both struct {
+		SymbolErrorCounter16 uint16
+		SymbolErrorCounter64 uint64
+	}
+	if err := json.Unmarshal(data, &both); err != nil {
+		return fmt.Errorf("pma: counters: %w", err)
+	}
+	out.setSymbolErrors(symbolErrors{both.SymbolErrorCounter16, both.SymbolErrorCounter64})
 	*c = out
 	return nil
 }

@@ -75,6 +75,10 @@ func (c *Client) Close() error {
 	return errors.Join(c.classes.byLID.Close(), c.classes.directed.Close())
 }
 
+// Window returns how many LID-routed requests, and how many directed ones, can be
+// in flight. It is less than the Config asks for where the kernel would not send more.
+func (c *Client) Window() int { return c.classes.directed.Window() }
+
 // Stats returns the counters of the LID-routed and the directed requests together.
 func (c *Client) Stats() umad.Stats {
 	return roundtrip.Sum(c.classes.byLID.Stats(), c.classes.directed.Stats())

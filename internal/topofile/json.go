@@ -5,12 +5,10 @@ import (
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"io"
-	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -78,23 +76,16 @@ type jsonFailure struct {
 	Error string
 }
 
-// MarshalJSON is json.Marshal with every unprintable character escaped, so that none reaches a terminal.
+// MarshalJSON escapes every unprintable character, so that none reaches a terminal. It escapes "<", ">" and
+// "&" too, as the files of format 1 always have.
 func MarshalJSON[T any](v T) ([]byte, error) {
-	b, err := json.Marshal(v)
-	if err != nil || !bytes.ContainsFunc(b, func(r rune) bool { return r > '~' }) {
+	b, err := wire.MarshalJSON(v)
+	if err != nil || !bytes.ContainsAny(b, "<>&") {
 		return b, err
 	}
-	var out []byte
-	for _, r := range string(b) {
-		if unicode.IsPrint(r) {
-			out = utf8.AppendRune(out, r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			out = fmt.Appendf(out, `\u%04x`, unit)
-		}
-	}
-	return out, nil
+	var escaped bytes.Buffer
+	json.HTMLEscape(&escaped, b)
+	return escaped.Bytes(), nil
 }
 
 func writeJSONLine[T any](w *bufio.Writer, v T) error {

@@ -1,0 +1,167 @@
+package fabric_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/sim"
+	"github.com/ibwire/ibwire/umad"
+)
+
+func TestCheckManagers(t *testing.T) {
+	runSM := func(r rig, state smp.SMState) {
+		sm := must(smp.NewClient(r.t.Context(), must(r.Open(r.port("c", 1).GUID(), nil)), &smp.Config{
+			IsSM: true,
+			OnSMInfo: func(context.Context, smp.SMInfoRequest) (smp.SMInfo, error) {
+				return smp.SMInfo{SMState: state}, nil
+			},
+		}))
+		r.t.Cleanup(func() { sm.Close() })
+	}
+	killSM := func(r rig) {
+		r.do(r.MoveSM(r.port("b", 1)))
+		r.do(r.port("b", 1).Raise(umad.Event{Kind: umad.EventDeviceFatal}))
+	}
+	silenceSM := func(r rig) {
+		must(r.AddRule(sim.Rule{Class: mad.ClassSA, Drop: true}))
+		must(r.AddRule(sim.Rule{AttributeID: attributeOf(&smp.SMInfo{}), Drop: true, Match: func(b []byte) bool {
+			return mad.Class(b[1]) == mad.ClassSMDirected && string(directedPath(b)) == "\x01"
+		}}))
+	}
+	for name, c := range map[string]struct {
+		spoil func(rig)
+		want  []string
+		says  string
+	}{
+		"a standby":      {func(r rig) { runSM(r, smp.SMStandby) }, nil, ""},
+		"two masters":    {func(r rig) { runSM(r, smp.SMMaster) }, []string{"DuplicateSM s1[0] c[1]"}, ""},
+		"a silent SA":    {func(r rig) { must(r.AddRule(sim.Rule{Class: mad.ClassSA, Drop: true})) }, []string{"SilentSA s1[0]"}, "timed out"},
+		"a hung SM":      {silenceSM, []string{"NoMasterSM a[1]"}, "does not answer"},
+		"only a standby": {func(r rig) { silenceSM(r); runSM(r, smp.SMStandby) }, []string{"NoMasterSM a[1]"}, "in state Standby"},
+	} {
+		inFakeTime(t, name, func(t *testing.T) {
+			r := newRig(t, chain(), nil, nil)
+			c.spoil(r)
+			if findings := wantFindings(t, r.Client, nil, c.want...); !strings.Contains(fmt.Sprint(findings), c.says) {
+				t.Errorf("%v lacks %q", findings, c.says)
+			}
+		})
+	}
+	inFakeTime(t, "a dead SM", func(t *testing.T) {
+		r := newRig(t, chain(), nil, nil)
+		killSM(r)
+		if found := must(r.Check(t.Context(), nil)); len(found) != 1 || found[0].Fault != fabric.NoMasterSM && found[0].Fault != fabric.SilentSA {
+			t.Errorf("got %v", found)
+		}
+	})
+}
+
+func TestCheckInterval(t *testing.T) {
+	set := func(node string, port mad.PortNum, c pma.Counter, value uint64) func(rig) error {
+		return func(r rig) error { return r.port(node, port).SetCounter(c, value) }
+	}
+	unplug := func(node string, port mad.PortNum) func(rig) error {
+		return func(r rig) error { return r.port(node, port).Unplug() }
+	}
+	for name, c := range map[string]struct {
+		meanwhile func(rig) error
+		tolerate  map[pma.Counter]uint64
+		want      []string
+		says      string
+	}{
+		"old errors": {meanwhile: func(rig) error { return nil }},
+		"growth": {
+			meanwhile: set("spine0", 2, pma.SymbolErrorCounter, 1050),
+			want:      []string{"ErrorCounters spine0[2] leaf1[3]"}, says: `SymbolErrorCounter=50 (5/s) more at "spine0"`,
+		},
+		"tolerated growth": {meanwhile: set("spine0", 2, pma.SymbolErrorCounter, 1050), tolerate: map[pma.Counter]uint64{pma.SymbolErrorCounter: 50}},
+		"reset":            {meanwhile: set("spine0", 2, pma.SymbolErrorCounter, 0)},
+		"reset, then errors": {
+			meanwhile: set("spine0", 2, pma.SymbolErrorCounter, 3),
+			want:      []string{"ErrorCounters spine0[2] leaf1[3]"}, says: "=3 (0.3/s) more at least, as counters were reset",
+		},
+		"a cable between switches goes down": {
+			meanwhile: unplug("spine1", 4),
+			want:      []string{"ErrorCounters leaf3[4] spine1[4]"}, says: `more at "spine1"; the link was up, and is now down`,
+		},
+		"a host goes away": {meanwhile: unplug("host5", 1), want: []string{"ErrorCounters leaf2[2] host5[1]"}},
+		"down, however much is tolerated": {
+			meanwhile: unplug("spine1", 4), tolerate: map[pma.Counter]uint64{pma.LinkDownedCounter: 9},
+			want: []string{"Inactive leaf3[4] spine1[4]"},
+		},
+	} {
+		inFakeTime(t, name, func(t *testing.T) {
+			r := newRig(t, must(fabric.FatTree(4, nil)), nil, nil)
+			r.do(errors.Join(set("spine0", 2, pma.SymbolErrorCounter, 1000)(r), set("host1", 1, pma.PortRcvErrors, 70000)(r)))
+			time.AfterFunc(5*time.Second, func() { r.do(c.meanwhile(r)) })
+			findings := wantFindings(t, r.Client, &fabric.CheckConfig{Interval: 10 * time.Second, Tolerate: c.tolerate}, c.want...)
+			if !strings.Contains(fmt.Sprint(findings), c.says) {
+				t.Errorf("%v lacks %q", findings, c.says)
+			}
+			for _, f := range findings {
+				if f.Fault == fabric.ErrorCounters && (f.Growth == nil || f.Counters == nil || f.Seconds != 10) {
+					t.Errorf("got %+v", f)
+				}
+			}
+		})
+	}
+}
+
+// A counter that cannot grow any more hides whatever happens next.
+func TestCheckIntervalFindsAStuckCounter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, chain(), nil, nil)
+		r.do(r.port("b", 1).SetAttribute(mad.ClassPerf, 0, &mad.ClassPortInfo{BaseVersion: 1, ClassVersion: 1}))
+		for _, host := range []string{"b", "c"} { // c also has the counter in 64 bits
+			r.do(r.port(host, 1).SetCounter(pma.SymbolErrorCounter, math.MaxUint16))
+		}
+		wantFindings(t, r.Client, &fabric.CheckConfig{Interval: time.Second}, "ErrorCounters b[1] s3[3]")
+	})
+}
+
+func TestCheckSeesBothSymbolErrorCounters(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, chain(), nil, nil)
+		r.do(r.port("s2", 1).SetAttribute(0, 0, &pma.PortCounters{PortSelect: 1, SymbolErrorCounter: math.MaxUint16}))
+		r.do(r.port("s3", 3).SetAttribute(0, 0, &pma.PortCountersExtended{PortSelect: 3, SymbolErrorCounter: 4}))
+		wantFindings(t, r.Client, nil, "ErrorCounters s2[1] c[1]", "ErrorCounters s3[3] b[1]")
+		wantFindings(t, r.Client, &fabric.CheckConfig{Interval: time.Second})
+	})
+}
+
+func TestCheckRefusesABadBaseline(t *testing.T) {
+	r := newRig(t, chain(), nil, nil)
+	bare := must(fabric.ReadSnapshot(strings.NewReader(written(chain().WriteText))))
+	for says, cfg := range map[string]fabric.CheckConfig{
+		"negative":          {Interval: -1},
+		"give one":          {Interval: 1, Since: bare},
+		"has no topology":   {Since: new(fabric.Snapshot)},
+		"holds no counters": {Since: bare},
+		"no node in common": {Since: must(fabric.ReadSnapshotFile("testdata/small.db_csv"))},
+	} {
+		_, err := r.Check(t.Context(), &cfg)
+		wantError(t, err, says)
+	}
+}
+
+func TestCountersOfADownPort(t *testing.T) {
+	r := newRig(t, chain(), nil, nil)
+	r.do(r.port("c", 1).Unplug())
+	topo := discover(t, r.Client)
+	readings := must(r.CountersOf(t.Context(), topo, []fabric.End{end(named(topo, "s2"), 1)}))
+	if downs, _ := readings[0].Counters.Value(pma.LinkDownedCounter); downs != 1 {
+		t.Errorf("got %v", readings)
+	}
+	_, err := r.CountersOf(t.Context(), topo, []fabric.End{end(0, 9)})
+	wantError(t, err, "no port 9")
+}

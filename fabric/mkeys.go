@@ -1,0 +1,122 @@
+package fabric
+
+import (
+	"context"
+	"io/fs"
+
+	"github.com/ibwire/ibwire/internal/topofile"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// An MKeyQuery names a port whose M_Key is needed, by one of three things that can be known of it.
+type MKeyQuery struct {
+	// PortGUID is the port's own. On a switch it is that of port 0.
+	PortGUID mad.GUID
+	// LID is set for a port that is addressed by LID.
+	LID mad.LID
+	// Neighbor and NeighborPort are the port GUID and port number at the other end of its cable. That is
+	// all that is known of a port that has yet to say who it is.
+	Neighbor     mad.GUID
+	NeighborPort mad.PortNum
+}
+
+// An MKeyFunc returns the M_Key of a port, or false if it does not know it. It must be safe for concurrent use.
+type MKeyFunc func(MKeyQuery) (mad.Key, bool)
+
+// ReadMKeys reads the M_Key of each port from OpenSM's cache folder, usually os.DirFS("/var/cache/opensm").
+// It needs the files guid2mkey and neighbors, and for targets that are LIDs, guid2lid. A bad line gives
+// a [*ParseError], which never shows a key. The limits are those of [Read].
+func ReadMKeys(dir fs.FS) (MKeyFunc, error) {
+	cache, err := topofile.ReadOpenSMCache(dir, asParseError)
+	if err != nil {
+		return nil, err
+	}
+	return func(q MKeyQuery) (mad.Key, bool) {
+		guid := q.PortGUID
+		if q.LID != 0 {
+			guid = cache.Owners[q.LID]
+		} else if guid == 0 {
+			guid = cache.Neighbors[topofile.CachedPort{GUID: q.Neighbor, Port: q.NeighborPort}]
+		}
+		key, ok := cache.Keys[guid]
+		return key, ok
+	}, nil
+}
+
+// key returns the M_Key that the user gives for a port, or else otherwise. No key is ever tried after
+// another, as each miss raises a trap.
+func (c *Client) key(q MKeyQuery, otherwise mad.Key) mad.Key {
+	if c.cfg.MKeys != nil {
+		if key, ok := c.cfg.MKeys(q); ok {
+			return key
+		}
+	}
+	return otherwise
+}
+
+// keyOf returns the M_Key of the port at the end of a route. Where ports have their own, it asks each
+// node on the way who it is.
+func (c *call) keyOf(ctx context.Context, route smp.Route) (mad.Key, error) {
+	if c.client.cfg.MKeys == nil || route.Validate() != nil {
+		return c.client.cfg.MKey, nil
+	}
+	if key, ok := c.keys[route]; ok {
+		return key, nil
+	}
+	var q MKeyQuery
+	lid, byLID := route.LID()
+	switch ports := route.Ports(); {
+	case len(ports) > 0:
+		before := smp.Direct()
+		if byLID {
+			before = smp.ByLID(lid)
+		}
+		var info smp.NodeInfo
+		if err := c.getWithin(ctx, before.Append(ports[:len(ports)-1]...), 0, &info); err != nil {
+			return 0, err
+		}
+		q.Neighbor, q.NeighborPort = info.PortGUID, ports[len(ports)-1]
+	case byLID:
+		q.LID = lid
+	default:
+		local := c.client.port.Get(ctx)
+		if q.PortGUID = local.GUID; local.Err != nil {
+			return 0, local.Err
+		}
+	}
+	if c.keys == nil {
+		c.keys = map[smp.Route]mad.Key{}
+	}
+	c.keys[route] = c.client.key(q, c.client.cfg.MKey)
+	return c.keys[route], nil
+}
+
+// wayTo returns the way to a port of a survey.
+func (c *call) wayTo(s *Snapshot, e End) *way {
+	return &way{s.routeTo(e), c.client.key(MKeyQuery{PortGUID: s.Topology.EndPort(e).GUID}, c.client.cfg.MKey)}
+}
+
+// smpTo returns a client that has the M_Key for a route.
+func (c *call) smpTo(ctx context.Context, route smp.Route) (*smp.Client, error) {
+	sm, err := c.client.smp(ctx)
+	if err != nil {
+		return nil, err
+	}
+	key, err := c.keyOf(ctx, route)
+	return sm.WithMKey(key), err
+}
+
+// get reads one attribute, and waits for it.
+func (c *call) get(route smp.Route, modifier uint32, attr mad.Attribute) error {
+	return c.getWithin(c.ctx, route, modifier, attr)
+}
+
+func (c *call) getWithin(ctx context.Context, route smp.Route, modifier uint32, attr mad.Attribute) error {
+	sm, err := c.smpTo(ctx, route)
+	if err != nil {
+		return err
+	}
+	c.progress.Requests++
+	return sm.Do(ctx, mad.MethodGet, route, modifier, attr)
+}
