@@ -17,8 +17,11 @@ func TestReceiverRefuses(t *testing.T) {
 	seg := segmentsOf(t, newMessage(mad.ClassSA, 900))
 	unannounced := withHeader(seg[0], setLength(0))
 	markLast := func(h *rmpp.Header) { h.Flags, h.Length = h.Flags|rmpp.FlagLast, 220 }
-	other := bytes.Clone(seg[0])
-	other[100]++
+	other := func(segment []byte) []byte {
+		segment = bytes.Clone(segment)
+		segment[100]++
+		return segment
+	}
 	for name, c := range map[string]struct {
 		packets [][]byte
 		limit   int
@@ -36,7 +39,9 @@ func TestReceiverRefuses(t *testing.T) {
 		"Last under its header":       {[][]byte{unannounced, withHeader(seg[4], setLength(19))}, 0, rmpp.StatusBadLength},
 		"Last over a segment":         {[][]byte{unannounced, withHeader(seg[4], setLength(221))}, 0, rmpp.StatusBadLength},
 		"segment 0":                   {[][]byte{seg[0], withHeader(seg[1], func(h *rmpp.Header) { h.SegmentNumber = 0 })}, 0, rmpp.StatusBadSegment},
-		"another message's segment 1": {[][]byte{seg[0], seg[1], other}, 0, rmpp.StatusUnspecified},
+		"another message's segment 1": {[][]byte{seg[0], seg[1], other(seg[0])}, 0, rmpp.StatusUnspecified},
+		"another message's segment 2": {[][]byte{seg[0], seg[1], other(seg[1])}, 0, rmpp.StatusUnspecified},
+		"another one beyond a gap":    {[][]byte{seg[0], seg[4], other(seg[4])}, 0, rmpp.StatusUnspecified},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := rmpp.NewReceiver(nil, &rmpp.Config{MaxMessage: c.limit})
@@ -55,6 +60,21 @@ func TestReceiverRefuses(t *testing.T) {
 				t.Errorf("sent %+v with error %v, want %v", h, r.Err(), c.want)
 			}
 		})
+	}
+}
+
+func TestRepeatedFirstSegmentDropsThoseBeyondTheGap(t *testing.T) {
+	old, message := newMessage(mad.ClassSA, 900), newMessage(mad.ClassSA, 900)
+	for i := mad.Size; i < len(message); i++ {
+		message[i]++
+	}
+	before, after := segmentsOf(t, old), segmentsOf(t, message)
+	r := rmpp.NewReceiver(nil, nil)
+	for _, p := range append([][]byte{before[0], before[2], before[3], before[4]}, after...) {
+		r.Receive(epoch, p)
+	}
+	if !sameMessage(r.Take(), message) {
+		t.Errorf("not the second message; error %v", r.Err())
 	}
 }
 

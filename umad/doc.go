@@ -7,7 +7,8 @@
 // runs RMPP where the Conn does not, and passes requests to a [Handler].
 //
 // Packages sa, smp and pma put typed clients on an Agent. Use one directly for
-// a vendor class, or to serve.
+// a vendor class, or to serve. A [Pipeline] keeps many requests in flight from
+// one goroutine.
 //
 // # Timeouts and cancellation
 //
@@ -15,5 +16,17 @@
 // and Close gives [ErrClosed], each inside an [*OpError]. A request that ends in
 // one of these may have been carried out all the same, and one that was retried
 // may have been carried out twice. An answer never reaches any request but its
-// own.
+// own. [WithTries] changes the timeout and retries for one call.
+//
+// # Long answers
+//
+// Each copy of a request can start an answer, and RMPP cannot tell the segments
+// of two apart. So a read-only request (a Get, or a query of the SA) takes an
+// answer of several segments only under a TID that was sent once, and otherwise
+// asks again under a new one. It also asks again, twice at most, when the peer
+// aborts the transfer or falls silent in the middle of it.
+//
+// Any other request is not repeated for this. Its answer could hold parts of two
+// if it was retried, the peer carried it out twice, the first answer broke off,
+// and both are transfers of the same length. [NoRetries] rules that out.
 package umad

@@ -47,6 +47,34 @@ func ExampleAgent() {
 	// Output: 4000 bytes: MAD MAD...
 }
 
+// One goroutine asks every host for its name, with many requests in flight.
+func ExamplePipeline() {
+	ctx := context.Background()
+	subnet := must(sim.New(must(fabric.FatTree(4, nil)), nil))
+	defer subnet.Close()
+	agent := must(umad.NewAgent(ctx, must(subnet.Open(0, nil)), umad.Binding{Class: mad.ClassSM}, nil))
+	defer agent.Close()
+
+	const nodeDescription = 0x10
+	p := umad.NewPipeline[mad.LID](ctx)
+	defer p.Close()
+	m := umad.Message{Header: mad.Header{Method: mad.MethodGet, AttributeID: nodeDescription}}
+	for m.Addr.LID = 1; m.Addr.LID <= 3; m.Addr.LID++ {
+		p.Start(agent, &m, m.Addr.LID)
+	}
+	for p.Len() > 0 { // the loop may Start more
+		lid, err := p.Next(&m)
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("%v %s\n", lid, bytes.TrimRight(m.Data[:64], "\x00"))
+	}
+	// Unordered output:
+	// 1 host0
+	// 2 host1
+	// 3 host2
+}
+
 func ExampleOpError() {
 	ctx := context.Background()
 	subnet := must(sim.New(must(fabric.FatTree(4, nil)), nil))

@@ -172,6 +172,70 @@ func TestWrongAnswersAreDroppedAndCounted(t *testing.T) {
 	}
 }
 
+func TestModifierIsCheckedWhereTheClassEchoesIt(t *testing.T) {
+	for b, echoes := range map[*umad.Binding]bool{{Class: mad.ClassSM}: true, {Class: mad.ClassPerf}: true, {Class: mad.ClassSA}: false, &vendor: false} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPort()
+			p.answerWith(func(_ int, sent umad.Packet) []umad.Packet {
+				return []umad.Packet{reply(sent, func(m *umad.Message) { m.Header.Modifier = 3 })}
+			})
+			err := newAgent(t, p, *b, nil).Do(t.Context(), get(), new(umad.Message))
+			if (err != nil) != echoes || echoes && !strings.Contains(err.Error(), "an answer with modifier 0x3 was dropped") {
+				t.Errorf("class %v: %v", b.Class, err)
+			}
+		})
+	}
+}
+
+func TestRedirectAppliesToOneQueuePairAndPartition(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPort()
+		p.answerWith(func(n int, sent umad.Packet) []umad.Packet {
+			if n == 0 {
+				return []umad.Packet{reply(sent, redirectTo(mad.ClassPortInfo{RedirectLID: 9}))}
+			}
+			return []umad.Packet{reply(sent)}
+		})
+		a := newAgent(t, p, vendor, nil)
+		for _, c := range []struct {
+			asked umad.Addr
+			want  mad.LID
+		}{
+			{umad.Addr{LID: 2}, 9}, {umad.Addr{LID: 2, QP: 7}, 2}, {umad.Addr{LID: 2, PKey: 0x8001}, 2},
+			{umad.Addr{LID: 2, QP: 1, PKey: 0x7fff, PathBits: 1}, 9},
+		} {
+			m := get()
+			m.Addr = c.asked
+			if err := a.Do(t.Context(), m, m); err != nil || m.Addr.LID != c.want || m.Addr.PathBits != c.asked.PathBits {
+				t.Errorf("a request for %+v went to %+v: %v", c.asked, m.Addr, err)
+			}
+		}
+	})
+}
+
+func TestSendWithTID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const tid = 0x1122334455667788
+		for _, size := range []int{1, 1000} {
+			client, server, got := newPort(), newPort(), make(chan mad.TID, 2)
+			join(client, server, nil)
+			newAgent(t, server, serving(mad.MethodSend), &umad.Config{Handler: umad.HandlerFunc(func(_ context.Context, req, _ *umad.Message) error {
+				got <- req.Header.TID
+				return nil
+			})})
+			a := newAgent(t, client, serving(mad.MethodSend), &umad.Config{Handler: echo})
+			m := get(pattern(size)...)
+			m.Header.Method, m.Header.TID = mad.MethodSend, tid
+			if err := a.SendWithTID(t.Context(), m); err != nil || <-got != tid {
+				t.Errorf("%d bytes did not keep their TID: %v", size, err)
+			}
+			if err := a.Send(t.Context(), m); err != nil || <-got == tid {
+				t.Errorf("Send of %d bytes kept the TID: %v", size, err)
+			}
+		}
+	})
+}
+
 func TestSourceIsCheckedByGIDWithoutLIDs(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPort()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
@@ -124,4 +125,47 @@ func TestSlowHandlerStallsNothing(t *testing.T) {
 			t.Error(err)
 		}
 	})
+}
+
+func TestLongBacklog(t *testing.T) {
+	const hosts = 5000
+	for name, c := range map[string]struct {
+		memory      int
+		stall       time.Duration
+		least, most uint64 // served
+	}{
+		"takes every host":            {0, time.Second, hosts, hosts},
+		"keeps to half of the memory": {1 << 20, time.Second, 1000, 1500},
+		"is never under 256":          {1, time.Second, 257, 257},
+		"drops what has grown stale":  {0, 11 * time.Second, 257, 257},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p, gate := newPort(), make(chan struct{})
+				a := newAgent(t, p, serving(mad.MethodGet), &umad.Config{Workers: 1, MaxMemory: c.memory, Handler: umad.HandlerFunc(func(context.Context, *umad.Message, *umad.Message) error {
+					<-gate
+					return nil
+				})})
+				for lid := range mad.LID(hosts) {
+					if p.inbox <- incoming(lid+1, mad.MethodGet, 1, nil); lid == 0 {
+						synctest.Wait()
+					}
+				}
+				time.Sleep(c.stall)
+				if held := umad.HeldByBacklog(a); c.memory > 0 && held > c.memory/2 {
+					t.Errorf("%d bytes wait", held)
+				}
+				close(gate)
+				synctest.Wait()
+				if s := a.Stats(); s.Served < c.least || s.Served > c.most || s.Served+s.Overflow != hosts || umad.HeldByBacklog(a) != 0 {
+					t.Errorf("%+v, with %d bytes still held", s, umad.HeldByBacklog(a))
+				}
+				for i, sent := range p.log() {
+					if sent.Addr.LID != mad.LID(i+1) {
+						t.Fatalf("answer %d went to %v", i, sent.Addr)
+					}
+				}
+			})
+		})
+	}
 }

@@ -354,3 +354,80 @@ func TestFinishedTransfersAreForgottenInAFlood(t *testing.T) {
 		}
 	})
 }
+
+func TestBlockedSendStallsNoReception(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, unblock := newPort(), make(chan struct{})
+		defer close(unblock)
+		p.play(func(sent umad.Packet) error {
+			if sent.Addr.LID != serverLID {
+				<-unblock
+			} else {
+				p.inbox <- reply(sent)
+			}
+			return nil
+		})
+		a := newAgent(t, p, serving(mad.MethodGet), &umad.Config{Handler: echo})
+		p.inbox <- oneSegment(mad.MethodGet, 1, 1) // which wants an ACK
+		p.inbox <- incoming(clientLID, mad.MethodGet, 2, nil)
+		synctest.Wait()
+		start := time.Now()
+		if err := a.Do(t.Context(), get(), new(umad.Message)); err != nil || time.Since(start) != 0 || len(p.log()) != 3 {
+			t.Errorf("%v after %v and %d sends", err, time.Since(start), len(p.log()))
+		}
+	})
+}
+
+// Each Send takes its time, so an ACK comes while segments are still being sent.
+func TestSegmentsLeaveInOrder(t *testing.T) {
+	for _, window := range []int{16, 4096} {
+		synctest.Test(t, func(t *testing.T) {
+			client, server := newPort(), newPort()
+			var mu sync.Mutex
+			highest := map[bool]uint32{} // by direction
+			join(client, server, func(p umad.Packet) int {
+				h, isAnswer := rmppHeader(p), p.Addr.LID == clientLID
+				time.Sleep(time.Duration(1+h.SegmentNumber*7%5) * time.Nanosecond)
+				mu.Lock()
+				defer mu.Unlock()
+				if h.Type == rmpp.TypeData {
+					if h.SegmentNumber != highest[isAnswer]+1 {
+						t.Errorf("window %d: segment %d left after %d", window, h.SegmentNumber, highest[isAnswer])
+					}
+					highest[isAnswer] = h.SegmentNumber
+				}
+				return 1
+			})
+			cfg := umad.Config{RMPP: rmpp.Config{Window: window}}
+			c := newAgent(t, client, vendor, &cfg)
+			cfg.Handler = echo
+			newAgent(t, server, serving(mad.MethodSet), &cfg)
+			m := set(pattern(100_000))
+			if err := c.Do(t.Context(), m, m); err != nil || !bytes.Equal(m.Data, pattern(100_000)) {
+				t.Errorf("window %d: %d bytes, %v", window, len(m.Data), err)
+			}
+		})
+	}
+}
+
+func TestCloseAfterCancelStillStopsTheTransfer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPort()
+		p.play(func(sent umad.Packet) error {
+			if rmppHeader(sent).Flags == 0 {
+				p.inbox <- segment(reply(sent), rmpp.TypeData, rmpp.FlagFirst, 1, 660)
+			} else {
+				time.Sleep(2 * time.Millisecond)
+			}
+			return nil
+		})
+		a := newAgent(t, p, vendor, nil)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		err := a.Do(ctx, get(), new(umad.Message))
+		a.Close()
+		if s := a.Stats(); !errors.Is(err, context.DeadlineExceeded) || s.PacketsSent != 3 || rmppHeader(p.log()[2].Packet).Type != rmpp.TypeStop {
+			t.Errorf("%v; %+v", err, s)
+		}
+	})
+}

@@ -56,7 +56,10 @@ func (p *port) Events(context.Context) iter.Seq2[umad.Event, error] { return nil
 func (p *port) Features() umad.Features                             { return p.features }
 func (p *port) Close() error                                        { p.once.Do(func() { close(p.closed) }); return nil }
 
-func (p *port) Send(_ context.Context, packet *umad.Packet) error {
+func (p *port) Send(ctx context.Context, packet *umad.Packet) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	out := *packet
 	out.Data = bytes.Clone(packet.Data)
 	if out.Data[3]&0x80 == 0 && p.bound.Methods == nil {

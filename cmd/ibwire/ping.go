@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,7 +67,8 @@ func (a *app) servePings(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server, err := echo.Serve(ctx, t, &echo.Config{Agent: a.agent, IsSM: a.flags.ibsim})
+	var answered atomic.Int64
+	server, err := echo.Serve(ctx, t, &echo.Config{Agent: a.agent, IsSM: a.flags.ibsim, OnPing: func() { answered.Add(1) }})
 	if err != nil {
 		return err
 	}
@@ -82,7 +84,7 @@ func (a *app) servePings(ctx context.Context) error {
 	a.diag.printf("answering pings on %s port %d, at %v", port.Device, port.Port, where)
 	select {
 	case <-ctx.Done():
-		a.diag.printf("answered %s", count(int(server.Stats().Served), "ping"))
+		a.diag.printf("answered %s", count(int(answered.Load()), "ping"))
 		return nil
 	case <-server.Done():
 		return server.Err()
@@ -116,16 +118,14 @@ func (a *app) ping(ctx context.Context, name string, flags pingFlags) error {
 	if err != nil {
 		return err
 	}
-	cfg := a.briefAgent()
-	if a.flags.timeout == 0 && flags.size > mad.Size && (a.simulator == nil || a.flags.rmpp == "kernel") {
-		// Where the kernel does RMPP, a try must cover the transfer both ways.
-		cfg.Timeout, cfg.MaxTimeout = time.Second+time.Duration(flags.size)*10*time.Microsecond, 0
-	}
-	client, err := echo.NewClient(ctx, t, &echo.Config{Agent: cfg})
+	client, err := echo.NewClient(ctx, t, &echo.Config{Agent: a.briefAgent()})
 	if err != nil {
 		return err
 	}
 	a.onClose(client.Close)
+	if a.flags.timeout == 0 && flags.size > echo.MaxInOneMAD {
+		ctx = umad.WithTries(ctx, umad.Tries{TransferTimeout: echoTime(flags.size)})
+	}
 
 	var tally pingTally
 	for n := 1; flags.count == 0 || n <= flags.count; n++ {
@@ -139,7 +139,7 @@ func (a *app) ping(ctx context.Context, name string, flags pingFlags) error {
 		tally.add(took, err)
 		switch {
 		case err != nil:
-			a.diag.printf("ping %d: %v", n, err)
+			a.diag.printf("ping %d: %v", n, a.whySilent(ctx, t, addr, err))
 		case a.flags.json:
 			a.out.json(replyJSON{n, addr.LID, addr.GRH.RemoteGID, flags.size, took.Seconds()})
 		default:
@@ -155,6 +155,13 @@ func (a *app) ping(ctx context.Context, name string, flags pingFlags) error {
 			milliseconds(tally.least), milliseconds(tally.total/time.Duration(tally.answered)), milliseconds(tally.most))
 	}
 	return tally.result(ctx)
+}
+
+// echoTime is how long size bytes may take to come back where the kernel does
+// RMPP, and takes 2 s to repeat each lost segment.
+func echoTime(size int) time.Duration {
+	const perByte, lossPerByte, mostLoss = 10 * time.Microsecond, 200 * time.Microsecond, 30 * time.Second
+	return 10*time.Second + time.Duration(size)*perByte + min(time.Duration(size)*lossPerByte, mostLoss)
 }
 
 // startSimulatedEcho has the target answer pings, and returns its address.
@@ -173,7 +180,7 @@ func (a *app) startSimulatedEcho(ctx context.Context, finder *fabric.Client, tar
 		return umad.Addr{}, err
 	}
 	a.onClose(server.Close)
-	return umad.Addr{LID: at.Endpoint.LID}, nil
+	return finder.Address(ctx, fabric.Target{LID: at.Endpoint.LID})
 }
 
 type pingTally struct {

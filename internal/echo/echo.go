@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"sync/atomic"
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
@@ -22,8 +23,12 @@ const (
 	Attribute mad.AttributeID = 0x0010
 )
 
-// MaxSize is the most bytes that one ping carries.
-const MaxSize = 32 << 20
+const (
+	// MaxSize is the most bytes that one ping carries.
+	MaxSize = 32 << 20
+	// MaxInOneMAD is the most that go without RMPP.
+	MaxInOneMAD = mad.Size - 40
+)
 
 // ErrCorrupt means that the bytes that came back are not those that were sent.
 var ErrCorrupt = errors.New("the echo differs from what was sent")
@@ -33,6 +38,8 @@ type Config struct {
 	Agent umad.Config
 	// IsSM marks a server's port as an SM, as ibsim delivers requests to no other.
 	IsSM bool
+	// OnPing, if set, is called for each ping that a server answers, perhaps concurrently.
+	OnPing func()
 }
 
 // Serve answers pings on t until the Agent that it returns is closed.
@@ -41,12 +48,12 @@ func Serve(ctx context.Context, t umad.Transport, cfg *Config) (*umad.Agent, err
 	if cfg != nil {
 		c = *cfg
 	}
-	c.Agent.Handler = umad.HandlerFunc(answer)
+	c.Agent.Handler = umad.HandlerFunc(c.answer)
 	binding := umad.Binding{Class: Class, Version: Version, OUI: OUI, Methods: []mad.Method{mad.MethodGet}, IsSM: c.IsSM}
 	return umad.NewAgent(ctx, t, binding, &c.Agent)
 }
 
-func answer(_ context.Context, req, resp *umad.Message) error {
+func (c *Config) answer(_ context.Context, req, resp *umad.Message) error {
 	size := req.Header.Modifier
 	switch {
 	case req.Header.AttributeID != Attribute:
@@ -55,12 +62,16 @@ func answer(_ context.Context, req, resp *umad.Message) error {
 		return mad.StatusError{Class: Class, Status: mad.StatusInvalidValue}
 	}
 	resp.Data = append(resp.Data, req.Data[:size]...)
+	if c.OnPing != nil {
+		c.OnPing()
+	}
 	return nil
 }
 
 // Client sends pings. It is safe for concurrent use.
 type Client struct {
 	agent *umad.Agent
+	pings atomic.Uint64
 }
 
 // NewClient binds the echo class on t.
@@ -73,7 +84,7 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	if err != nil {
 		return nil, err
 	}
-	return &Client{agent}, nil
+	return &Client{agent: agent}, nil
 }
 
 // Close ends the pings under way. It leaves the Transport open.
@@ -91,8 +102,10 @@ func (c *Client) Ping(ctx context.Context, to umad.Addr, size int) (time.Duratio
 		Data:   make([]byte, size),
 	}
 	// Random bytes show a misplaced segment, and the answer to another ping.
+	// They are the same in each run, since the simulator's faults follow from them.
+	random := rand.NewPCG(c.pings.Add(1), 0)
 	for i := range req.Data {
-		req.Data[i] = byte(rand.Uint32())
+		req.Data[i] = byte(random.Uint64())
 	}
 	var resp umad.Message
 	start := time.Now()

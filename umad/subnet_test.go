@@ -1,0 +1,289 @@
+package umad_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/sa"
+	"github.com/ibwire/ibwire/transport/sim"
+	"github.com/ibwire/ibwire/umad"
+)
+
+// These tests put Agents on a simulated subnet.
+
+var (
+	bare          = umad.Features{}
+	likeLinux     = umad.Features{Retry: true, RMPP: true}
+	everyFeatures = []umad.Features{bare, {Retry: true}, {RMPP: true}, likeLinux}
+)
+
+type cleaner interface{ Cleanup(func()) }
+
+func owned[T io.Closer](t cleaner, v T) T {
+	t.Cleanup(func() { v.Close() })
+	return v
+}
+
+type subnet struct{ *sim.Fabric }
+
+func newSubnet(t cleaner, radix, levels int, cfg *sim.Config) subnet {
+	return subnet{owned(t, must(sim.New(must(fabric.FatTree(radix, &fabric.FatTreeConfig{Levels: levels})), cfg)))}
+}
+
+func (s subnet) port(node string) sim.Port { return must(s.Port(node, 0)) }
+
+func (s subnet) addr(node string) umad.Addr { return umad.Addr{LID: s.port(node).LID()} }
+
+func (s subnet) open(node string, features umad.Features) umad.Transport {
+	return must(s.Open(s.port(node).GUID(), &sim.PortConfig{Features: features}))
+}
+
+func (s subnet) saClient(t *testing.T, node string, features umad.Features) *sa.Client {
+	return owned(t, must(sa.NewClient(t.Context(), s.open(node, features), nil)))
+}
+
+// restartSM has the SA forget its transfers, and stay where it is.
+func (s subnet) restartSM() { must(0, s.MoveSM(s.port("leaf0"))) }
+
+func eachFeatures(t *testing.T, test func(*testing.T, umad.Features)) {
+	for _, features := range everyFeatures {
+		t.Run(fmt.Sprintf("%+v", features), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) { test(t, features) })
+		})
+	}
+}
+
+// One link recovers before another degrades, so no true table has both at 1x, or neither.
+func TestTwoAnswersAreNeverJoined(t *testing.T) {
+	for _, lost := range []uint32{2, 30, 70} {
+		eachFeatures(t, func(t *testing.T, features umad.Features) {
+			f := newSubnet(t, 16, 2, nil)
+			c := f.saClient(t, "host0", features)
+			early, late := f.port("host9"), f.port("host100")
+			must(0, early.Degrade(mad.Width1x, 0))
+			must(f.AddRule(sim.Rule{Class: mad.ClassSA, Method: mad.MethodGetTable, Count: 1, Delay: 400 * time.Millisecond}))
+			remove := must(f.AddRule(sim.Rule{Class: mad.ClassSA, Segment: lost, Drop: true}))
+			time.AfterFunc(390*time.Millisecond, func() {
+				f.restartSM()
+				remove()
+				must(0, early.Degrade(mad.Width4x, 0))
+				must(0, late.Degrade(mad.Width1x, 0))
+			})
+			ctx := umad.WithTries(t.Context(), umad.Tries{Timeout: 250 * time.Millisecond, MaxTimeout: 2 * time.Second, Retries: 6})
+			records, err := sa.GetTable[sa.PortInfoRecord](ctx, c, nil)
+			var narrow []mad.LID
+			for _, r := range records {
+				if r.EndportLID <= 128 && r.PortInfo.LinkWidthActive == mad.Width1x {
+					narrow = append(narrow, r.EndportLID)
+				}
+			}
+			if len(narrow) != 1 {
+				t.Errorf("segment %d lost: hosts at 1x: %v, want one; %v", lost, narrow, err)
+			}
+		})
+	}
+}
+
+// Every answer has the same length and first segment, and its own number in each later byte.
+func TestEachTableIsOneAnswerOrAnError(t *testing.T) {
+	const ms, common = time.Millisecond, 200
+	moments := rapid.Map(rapid.IntRange(0, 150), func(n int) time.Duration { return time.Duration(n) * 10 * ms })
+	var tables, errors int
+	rapid.Check(t, func(rt *rapid.T) {
+		faults := sim.Faults{
+			Seed:  rapid.Uint64().Draw(rt, "seed"),
+			Loss:  rapid.SampledFrom([]float64{0, 0.02, 0.2}).Draw(rt, "loss"),
+			Delay: rapid.SampledFrom([]time.Duration{0, ms, 60 * ms}).Draw(rt, "delay"),
+		}
+		size := rapid.SampledFrom([]int{500, 4000, 14000}).Draw(rt, "size")
+		lost, lostUntil := rapid.Uint32Range(1, 4).Draw(rt, "lost segment"), moments.Draw(rt, "lost until")
+		held := rapid.SliceOfN(moments, 0, 2).Draw(rt, "delays of requests")
+		restarts := append(rapid.SliceOfN(moments, 0, 2).Draw(rt, "restarts"), lostUntil)
+		for pair := range len(everyFeatures) * len(everyFeatures) {
+			ours, theirs := everyFeatures[pair/len(everyFeatures)], everyFeatures[pair%len(everyFeatures)]
+			rapid.SyncTest(rt, func(rt *rapid.T) {
+				f := newSubnet(rt, 4, 2, &sim.Config{Faults: faults})
+				var answers atomic.Int32
+				table := func(n byte) []byte { return append(make([]byte, common), bytes.Repeat([]byte{n}, size)...) }
+				port := f.open("host7", theirs)
+				serve := func() *umad.Agent {
+					return must(umad.NewAgent(context.Background(), port, umad.Binding{Class: mad.ClassSA, Methods: []mad.Method{mad.MethodGetTable}}, &umad.Config{
+						Workers: 1,
+						Handler: umad.HandlerFunc(func(_ context.Context, _, resp *umad.Message) error {
+							resp.Data = table(byte(answers.Add(1)))
+							return nil
+						}),
+					}))
+				}
+				turn := make(chan *umad.Agent, 1)
+				turn <- serve()
+				for _, at := range restarts {
+					time.AfterFunc(at+1, func() {
+						(<-turn).Close()
+						turn <- serve()
+					})
+				}
+				for i, delay := range held {
+					must(f.AddRule(sim.Rule{Method: mad.MethodGetTable, Match: isPlain, Skip: i, Count: 1, Delay: delay + 2}))
+				}
+				time.AfterFunc(lostUntil+1, must(f.AddRule(sim.Rule{Segment: lost, Drop: true})))
+
+				cfg := &umad.Config{Timeout: 250 * ms, MaxTimeout: 4 * time.Second, Retries: 6}
+				client := owned(rt, must(umad.NewAgent(context.Background(), f.open("host0", ours), umad.Binding{Class: mad.ClassSA}, cfg)))
+				m := umad.Message{Addr: f.addr("host7"), Header: mad.Header{Method: mad.MethodGetTable}}
+				if err := client.Do(context.Background(), &m, &m); err != nil {
+					errors++
+				} else if tables++; len(m.Data) <= common || !bytes.Equal(m.Data, table(m.Data[common])) {
+					rt.Errorf("%+v asking %+v got %d bytes that are no one answer", ours, theirs, len(m.Data))
+				}
+				time.Sleep(2 * time.Second) // for the restarts
+				(<-turn).Close()
+			})
+		}
+	})
+	if t.Logf("%d tables, %d errors", tables, errors); errors > tables/4 {
+		t.Error("too few requests succeed for the property to mean much")
+	}
+}
+
+func isPlain(m []byte) bool { return rmppHeader(umad.Packet{Data: m}).Flags == 0 }
+
+func TestSlowHandlerRunsOnceForATransfer(t *testing.T) {
+	for _, takes := range seconds(1.2, 3.9) {
+		for _, size := range []int{1, 300} {
+			eachFeatures(t, func(t *testing.T, features umad.Features) {
+				f := newSubnet(t, 4, 2, nil)
+				var runs atomic.Int32
+				owned(t, must(umad.NewAgent(t.Context(), f.open("host1", bare), serving(mad.MethodSet), &umad.Config{
+					Handler: umad.HandlerFunc(func(context.Context, *umad.Message, *umad.Message) error {
+						runs.Add(1)
+						time.Sleep(takes)
+						return nil
+					}),
+				})))
+				m := umad.Message{Addr: f.addr("host1"), Header: mad.Header{Method: mad.MethodSet}, Data: make([]byte, size)}
+				err := owned(t, must(umad.NewAgent(t.Context(), f.open("host0", features), vendor, nil))).Do(t.Context(), &m, &m)
+				if err != nil || runs.Load() != 1 {
+					t.Errorf("%d bytes, taking %v: %d runs, %v", size, takes, runs.Load(), err)
+				}
+			})
+		}
+	}
+}
+
+func TestSARestartsInMidTable(t *testing.T) {
+	for _, after := range seconds(0.0025, 0.0045, 0.0065) {
+		eachFeatures(t, func(t *testing.T, features umad.Features) {
+			f := newSubnet(t, 16, 2, &sim.Config{Faults: sim.Faults{Delay: time.Millisecond}})
+			c, start := f.saClient(t, "host0", features), time.Now()
+			time.AfterFunc(after, f.restartSM)
+			_, err := sa.GetTable[sa.PortInfoRecord](t.Context(), c, nil)
+			if err != nil || time.Since(start) > 10*time.Second || c.Stats().Retries == 0 {
+				t.Errorf("restart at %v: %d retries in %v: %v", after, c.Stats().Retries, time.Since(start), err)
+			}
+		})
+	}
+}
+
+// A job starts, and every host asks for a path at the same moment. The fabric loses nothing.
+func TestJobLaunch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const hosts = 10_000
+		f := newSubnet(t, 36, 3, &sim.Config{Faults: sim.Faults{Delay: 10 * time.Microsecond}})
+		var all sync.WaitGroup
+		var failed, retries atomic.Uint64
+		gate := make(chan struct{})
+		for i := range hosts {
+			c := f.saClient(t, fmt.Sprint("host", i), everyFeatures[i%len(everyFeatures)])
+			all.Go(func() {
+				<-gate
+				if _, err := sa.Get(t.Context(), c, sa.PathQuery{SLID: new(mad.LID(i + 1)), DLID: new(mad.LID(1))}); err != nil {
+					failed.Add(1)
+				}
+				retries.Add(c.Stats().Retries)
+			})
+		}
+		synctest.Wait()
+		close(gate)
+		if all.Wait(); failed.Load() > 0 || retries.Load() > 0 {
+			t.Errorf("%d of %d failed, with %d retries", failed.Load(), hosts, retries.Load())
+		}
+	})
+}
+
+func TestRetriesOfManyHostsAreSpreadAndRepeat(t *testing.T) {
+	const hosts, slot = 128, 50 * time.Millisecond
+	run := func(seed uint64) map[time.Duration]int {
+		sends := map[time.Duration]int{} // by time
+		synctest.Test(t, func(t *testing.T) {
+			f, start := newSubnet(t, 16, 2, &sim.Config{Faults: sim.Faults{Seed: seed}}), time.Now()
+			must(f.AddRule(sim.Rule{Class: vendor.Class, Drop: true, Match: func([]byte) bool { sends[time.Since(start)]++; return true }}))
+			var all sync.WaitGroup
+			for i := range hosts {
+				a := owned(t, must(umad.NewAgent(t.Context(), f.open(fmt.Sprint("host", i), everyFeatures[i%2]), vendor, nil)))
+				all.Go(func() { _ = a.Do(t.Context(), get(), new(umad.Message)) })
+			}
+			all.Wait()
+		})
+		return sends
+	}
+	sends, slots := run(1), map[time.Duration]int{}
+	for at, n := range sends {
+		slots[at.Truncate(slot)] += n
+	}
+	for at, n := range slots {
+		if at > 0 && n > hosts/4 || slots[0] != hosts || len(slots) < 25 {
+			t.Fatalf("sends in each %v: %v", slot, slots)
+		}
+	}
+	if !maps.Equal(sends, run(1)) || maps.Equal(sends, run(2)) {
+		t.Error("the times do not follow from the seed")
+	}
+}
+
+func TestDefaultsSurviveLossWhereLinuxSends(t *testing.T) {
+	for name, c := range map[string]struct {
+		sent, asked, times int
+		loss               float64
+		rule               sim.Rule
+	}{
+		"a segment of the request": {sent: 1000, times: 1, rule: sim.Rule{Segment: 3, Count: 1, Drop: true}},
+		"a segment of the answer":  {asked: 1000, times: 1, rule: sim.Rule{Segment: 3, Count: 1, Drop: true}},
+		"every copy in one try":    {sent: 1000, times: 1, rule: sim.Rule{Segment: 3, Count: 4, Drop: true}},
+		"2% of everything":         {sent: 20_000, asked: 20_000, times: 20, loss: 0.02, rule: sim.Rule{Match: isPlain}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f := newSubnet(t, 4, 2, &sim.Config{Faults: sim.Faults{Seed: 1, Loss: c.loss}})
+			must(f.AddRule(c.rule))
+			owned(t, must(umad.NewAgent(t.Context(), f.open("host1", likeLinux), serving(mad.MethodGet), &umad.Config{
+				Handler: umad.HandlerFunc(func(_ context.Context, _, resp *umad.Message) error {
+					resp.Data, resp.RMPP = pattern(c.asked), true
+					return nil
+				}),
+			})))
+			a, start := owned(t, must(umad.NewAgent(t.Context(), f.open("host0", likeLinux), vendor, nil))), time.Now()
+			for range c.times {
+				m := get(pattern(c.sent)...)
+				m.Addr = f.addr("host1")
+				if err := a.Do(t.Context(), m, m); err != nil || !bytes.Equal(m.Data, pattern(c.asked)) {
+					t.Errorf("%s: %d bytes, %v", name, len(m.Data), err)
+				}
+			}
+			if time.Since(start) < 2*time.Second {
+				t.Errorf("%s: nothing was lost", name)
+			}
+		})
+	}
+}
