@@ -20,27 +20,6 @@ type keyMask struct {
 	bits  []byte
 }
 
-type attributeKind struct {
-	class mad.Class
-	id    mad.AttributeID
-}
-
-const noticeID mad.AttributeID = 0x0002
-
-// unlistedKeys gives the bytes of the keys that no Schema marks as Secret.
-var unlistedKeys = map[attributeKind]struct{ start, end int }{
-	{mad.ClassSM, noticeID}:         {24, 32}, // the M_Key that trap 256 complains of
-	{mad.ClassSA, noticeID}:         {24, 32},
-	{mad.ClassBaseboard, noticeID}:  {24, 32}, // the B_Key of a violation
-	{mad.ClassCongestion, noticeID}: {26, 34}, // the CC_Key of a violation
-	{mad.ClassBaseboard, 0x0010}:    {0, 8},   // BKeyInfo
-	{mad.ClassCongestion, 0x0012}:   {0, 8},   // CongestionKeyInfo
-	{mad.ClassSM, 0xff50}:           {0, 8},   // the vendor key before NVIDIA's configuration space
-	// No open source has the layout of NVIDIA's KeyInfo attributes, so all of them goes.
-	{0x0b, 0x0010}: {0, 192},
-	{0x0c, 0x000f}: {0, 224},
-}
-
 // A keyFinder knows where the keys of ibwire's attributes and of a user's are. It
 // never changes.
 type keyFinder struct {
@@ -75,12 +54,8 @@ func (k *keyFinder) masks(p *packet) (masks []keyMask) {
 			}
 		}
 	}
-	kind := attributeKind{p.Class, p.AttributeID}
-	if p.Class.IsSM() {
-		kind.class = mad.ClassSM
-	}
-	if key, ok := unlistedKeys[kind]; ok && !isHarmlessNotice(kind, p) {
-		bits := append(make([]byte, key.start), bytes.Repeat([]byte{0xff}, key.end-key.start)...)
+	if start, end := catalog.UnlistedKey(p.Class, p.AttributeID); end > 0 && !isHarmlessNotice(p) {
+		bits := append(make([]byte, start), bytes.Repeat([]byte{0xff}, end-start)...)
 		masks = append(masks, keyMask{rawmad.AttributeOffset(p.Class), bits})
 	}
 	return masks
@@ -88,9 +63,9 @@ func (k *keyFinder) masks(p *packet) (masks []keyMask) {
 
 // isHarmlessNotice reports whether p is a Notice of the subnet that has
 // something other than a key where trap 256 has one.
-func isHarmlessNotice(kind attributeKind, p *packet) bool {
+func isHarmlessNotice(p *packet) bool {
 	const badMKey = 256
-	return kind.id == noticeID && (kind.class == mad.ClassSM || kind.class == mad.ClassSA) &&
+	return p.AttributeID == catalog.NoticeID && (p.Class.IsSM() || p.Class == mad.ClassSA) &&
 		!p.isControl() && !p.isTable() && p.offset() == 0 && len(p.data) >= 6 && binary.BigEndian.Uint16(p.data[4:]) != badMKey
 }
 

@@ -17,6 +17,25 @@ func Schemas() []*mad.Schema {
 		&schemaPortCountersExtended,
 		&schemaPortRcvErrorDetails,
 		&schemaPortXmitDiscardDetails,
+		&schemaPortExtendedSpeedsCounters,
+		&schemaPortExtendedSpeedsCountersRSFEC,
+		&schemaPortXmitDataSL,
+		&schemaPortRcvDataSL,
+		&schemaPortOpRcvCounters,
+		&schemaPortFlowCtlCounters,
+		&schemaPortVLOpPackets,
+		&schemaPortVLOpData,
+		&schemaPortVLXmitFlowCtlUpdateErrors,
+		&schemaPortVLXmitWaitCounters,
+		&schemaSwPortVLCongestion,
+		&schemaPortRcvConCtrl,
+		&schemaPortSLRcvFECN,
+		&schemaPortSLRcvBECN,
+		&schemaPortXmitConCtrl,
+		&schemaPortVLXmitTimeCong,
+		&schemaPortSamplesControl,
+		&schemaPortSamplesResult,
+		&schemaPortSamplesResultExtended,
 	}
 }
 
@@ -32,6 +51,21 @@ func (v Counter) MarshalText() ([]byte, error) {
 
 // UnmarshalText reads what MarshalText returns, in any case.
 func (v *Counter) UnmarshalText(text []byte) error { return madgenParse(madgenField_Counter, v, text) }
+
+var madgenField_SampleStatus = mad.Field{Name: "SampleStatus", Offset: 56, Width: 8, Kind: mad.KindEnum, Names: madgenNames_SampleStatus}
+
+// String returns the name of v, or its code in hex.
+func (v SampleStatus) String() string { return madgenFormat(madgenField_SampleStatus, uint64(v)) }
+
+// MarshalText returns the name of v, or its code in hex.
+func (v SampleStatus) MarshalText() ([]byte, error) {
+	return []byte(madgenFormat(madgenField_SampleStatus, uint64(v))), nil
+}
+
+// UnmarshalText reads what MarshalText returns, in any case.
+func (v *SampleStatus) UnmarshalText(text []byte) error {
+	return madgenParse(madgenField_SampleStatus, v, text)
+}
 
 var schemaPortCounters = mad.Schema{
 	Name:    "PortCounters",
@@ -172,6 +206,475 @@ func (a PortXmitDiscardDetails) MarshalJSON() ([]byte, error) { return mad.Appen
 
 // UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
 func (a *PortXmitDiscardDetails) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortExtendedSpeedsCounters = mad.Schema{
+	Name:    "PortExtendedSpeedsCounters",
+	Class:   0x04,
+	ID:      0x001f,
+	Size:    140,
+	MinSize: 140,
+	New:     func() mad.Attribute { return new(PortExtendedSpeedsCounters) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 64, Width: 64, Kind: mad.KindHex},
+		{Name: "SyncHeaderErrorCounter", Offset: 128, Width: 16, Kind: mad.KindUint},
+		{Name: "UnknownBlockCounter", Offset: 144, Width: 16, Kind: mad.KindUint},
+		{Name: "ErrorDetectionCounterLane", Offset: 160, Width: 16, Kind: mad.KindUint, Count: 12},
+		{Name: "FECCorrectableBlockCtrLane", Offset: 352, Width: 32, Kind: mad.KindUint, Count: 12},
+		{Name: "FECUncorrectableBlockCtrLane", Offset: 736, Width: 32, Kind: mad.KindUint, Count: 12},
+	},
+}
+
+// Schema describes the layout of PortExtendedSpeedsCounters.
+func (*PortExtendedSpeedsCounters) Schema() *mad.Schema { return &schemaPortExtendedSpeedsCounters }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortExtendedSpeedsCounters) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortExtendedSpeedsCounters) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortExtendedSpeedsCountersRSFEC = mad.Schema{
+	Name:    "PortExtendedSpeedsCountersRSFEC",
+	Class:   0x04,
+	ID:      0x001f,
+	Size:    152,
+	MinSize: 152,
+	New:     func() mad.Attribute { return new(PortExtendedSpeedsCountersRSFEC) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 64, Width: 64, Kind: mad.KindHex},
+		{Name: "SyncHeaderErrorCounter", Offset: 128, Width: 16, Kind: mad.KindUint},
+		{Name: "UnknownBlockCounter", Offset: 144, Width: 16, Kind: mad.KindUint},
+		{Name: "FECCorrectableSymbolCtrLane", Offset: 352, Width: 32, Kind: mad.KindUint, Count: 12},
+		{Name: "PortFECCorrectableBlockCtr", Offset: 1120, Width: 32, Kind: mad.KindUint},
+		{Name: "PortFECUncorrectableBlockCtr", Offset: 1152, Width: 32, Kind: mad.KindUint},
+		{Name: "PortFECCorrectedSymbolCtr", Offset: 1184, Width: 32, Kind: mad.KindUint},
+	},
+}
+
+// Schema describes the layout of PortExtendedSpeedsCountersRSFEC.
+func (*PortExtendedSpeedsCountersRSFEC) Schema() *mad.Schema {
+	return &schemaPortExtendedSpeedsCountersRSFEC
+}
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortExtendedSpeedsCountersRSFEC) MarshalJSON() ([]byte, error) {
+	return mad.AppendJSON(nil, &a)
+}
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortExtendedSpeedsCountersRSFEC) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortXmitDataSL = mad.Schema{
+	Name:    "PortXmitDataSL",
+	Class:   0x04,
+	ID:      0x0036,
+	Size:    68,
+	MinSize: 68,
+	New:     func() mad.Attribute { return new(PortXmitDataSL) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "XmtDataSL", Offset: 32, Width: 32, Kind: mad.KindUint, Count: 16},
+	},
+}
+
+// Schema describes the layout of PortXmitDataSL.
+func (*PortXmitDataSL) Schema() *mad.Schema { return &schemaPortXmitDataSL }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortXmitDataSL) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortXmitDataSL) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortRcvDataSL = mad.Schema{
+	Name:    "PortRcvDataSL",
+	Class:   0x04,
+	ID:      0x0037,
+	Size:    68,
+	MinSize: 68,
+	New:     func() mad.Attribute { return new(PortRcvDataSL) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "RcvDataSL", Offset: 32, Width: 32, Kind: mad.KindUint, Count: 16},
+	},
+}
+
+// Schema describes the layout of PortRcvDataSL.
+func (*PortRcvDataSL) Schema() *mad.Schema { return &schemaPortRcvDataSL }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortRcvDataSL) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortRcvDataSL) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortOpRcvCounters = mad.Schema{
+	Name:    "PortOpRcvCounters",
+	Class:   0x04,
+	ID:      0x0017,
+	Size:    12,
+	MinSize: 12,
+	New:     func() mad.Attribute { return new(PortOpRcvCounters) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortOpRcvPkts", Offset: 32, Width: 32, Kind: mad.KindUint},
+		{Name: "PortOpRcvData", Offset: 64, Width: 32, Kind: mad.KindUint},
+	},
+}
+
+// Schema describes the layout of PortOpRcvCounters.
+func (*PortOpRcvCounters) Schema() *mad.Schema { return &schemaPortOpRcvCounters }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortOpRcvCounters) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortOpRcvCounters) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortFlowCtlCounters = mad.Schema{
+	Name:    "PortFlowCtlCounters",
+	Class:   0x04,
+	ID:      0x0018,
+	Size:    12,
+	MinSize: 12,
+	New:     func() mad.Attribute { return new(PortFlowCtlCounters) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortXmitFlowPkts", Offset: 32, Width: 32, Kind: mad.KindUint},
+		{Name: "PortRcvFlowPkts", Offset: 64, Width: 32, Kind: mad.KindUint},
+	},
+}
+
+// Schema describes the layout of PortFlowCtlCounters.
+func (*PortFlowCtlCounters) Schema() *mad.Schema { return &schemaPortFlowCtlCounters }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortFlowCtlCounters) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortFlowCtlCounters) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortVLOpPackets = mad.Schema{
+	Name:    "PortVLOpPackets",
+	Class:   0x04,
+	ID:      0x0019,
+	Size:    36,
+	MinSize: 36,
+	New:     func() mad.Attribute { return new(PortVLOpPackets) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortVLOpPackets", Offset: 32, Width: 16, Kind: mad.KindUint, Count: 16},
+	},
+}
+
+// Schema describes the layout of PortVLOpPackets.
+func (*PortVLOpPackets) Schema() *mad.Schema { return &schemaPortVLOpPackets }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortVLOpPackets) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortVLOpPackets) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortVLOpData = mad.Schema{
+	Name:    "PortVLOpData",
+	Class:   0x04,
+	ID:      0x001a,
+	Size:    68,
+	MinSize: 68,
+	New:     func() mad.Attribute { return new(PortVLOpData) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortVLOpData", Offset: 32, Width: 32, Kind: mad.KindUint, Count: 16},
+	},
+}
+
+// Schema describes the layout of PortVLOpData.
+func (*PortVLOpData) Schema() *mad.Schema { return &schemaPortVLOpData }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortVLOpData) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortVLOpData) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortVLXmitFlowCtlUpdateErrors = mad.Schema{
+	Name:    "PortVLXmitFlowCtlUpdateErrors",
+	Class:   0x04,
+	ID:      0x001b,
+	Size:    8,
+	MinSize: 8,
+	New:     func() mad.Attribute { return new(PortVLXmitFlowCtlUpdateErrors) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortVLXmitFlowCtlUpdateErrors", Offset: 32, Width: 2, Kind: mad.KindUint, Count: 16},
+	},
+}
+
+// Schema describes the layout of PortVLXmitFlowCtlUpdateErrors.
+func (*PortVLXmitFlowCtlUpdateErrors) Schema() *mad.Schema {
+	return &schemaPortVLXmitFlowCtlUpdateErrors
+}
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortVLXmitFlowCtlUpdateErrors) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortVLXmitFlowCtlUpdateErrors) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortVLXmitWaitCounters = mad.Schema{
+	Name:    "PortVLXmitWaitCounters",
+	Class:   0x04,
+	ID:      0x001c,
+	Size:    36,
+	MinSize: 36,
+	New:     func() mad.Attribute { return new(PortVLXmitWaitCounters) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortVLXmitWait", Offset: 32, Width: 16, Kind: mad.KindUint, Count: 16},
+	},
+}
+
+// Schema describes the layout of PortVLXmitWaitCounters.
+func (*PortVLXmitWaitCounters) Schema() *mad.Schema { return &schemaPortVLXmitWaitCounters }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortVLXmitWaitCounters) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortVLXmitWaitCounters) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaSwPortVLCongestion = mad.Schema{
+	Name:    "SwPortVLCongestion",
+	Class:   0x04,
+	ID:      0x0030,
+	Size:    36,
+	MinSize: 36,
+	New:     func() mad.Attribute { return new(SwPortVLCongestion) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "SWPortVLCongestion", Offset: 32, Width: 16, Kind: mad.KindUint, Count: 16},
+	},
+}
+
+// Schema describes the layout of SwPortVLCongestion.
+func (*SwPortVLCongestion) Schema() *mad.Schema { return &schemaSwPortVLCongestion }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a SwPortVLCongestion) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *SwPortVLCongestion) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortRcvConCtrl = mad.Schema{
+	Name:    "PortRcvConCtrl",
+	Class:   0x04,
+	ID:      0x0031,
+	Size:    12,
+	MinSize: 12,
+	New:     func() mad.Attribute { return new(PortRcvConCtrl) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortPktRcvFECN", Offset: 32, Width: 32, Kind: mad.KindUint},
+		{Name: "PortPktRcvBECN", Offset: 64, Width: 32, Kind: mad.KindUint},
+	},
+}
+
+// Schema describes the layout of PortRcvConCtrl.
+func (*PortRcvConCtrl) Schema() *mad.Schema { return &schemaPortRcvConCtrl }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortRcvConCtrl) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortRcvConCtrl) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortSLRcvFECN = mad.Schema{
+	Name:    "PortSLRcvFECN",
+	Class:   0x04,
+	ID:      0x0032,
+	Size:    68,
+	MinSize: 68,
+	New:     func() mad.Attribute { return new(PortSLRcvFECN) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortSLRcvFECN", Offset: 32, Width: 32, Kind: mad.KindUint, Count: 16},
+	},
+}
+
+// Schema describes the layout of PortSLRcvFECN.
+func (*PortSLRcvFECN) Schema() *mad.Schema { return &schemaPortSLRcvFECN }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortSLRcvFECN) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortSLRcvFECN) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortSLRcvBECN = mad.Schema{
+	Name:    "PortSLRcvBECN",
+	Class:   0x04,
+	ID:      0x0033,
+	Size:    68,
+	MinSize: 68,
+	New:     func() mad.Attribute { return new(PortSLRcvBECN) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortSLRcvBECN", Offset: 32, Width: 32, Kind: mad.KindUint, Count: 16},
+	},
+}
+
+// Schema describes the layout of PortSLRcvBECN.
+func (*PortSLRcvBECN) Schema() *mad.Schema { return &schemaPortSLRcvBECN }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortSLRcvBECN) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortSLRcvBECN) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortXmitConCtrl = mad.Schema{
+	Name:    "PortXmitConCtrl",
+	Class:   0x04,
+	ID:      0x0034,
+	Size:    8,
+	MinSize: 8,
+	New:     func() mad.Attribute { return new(PortXmitConCtrl) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortXmitTimeCong", Offset: 32, Width: 32, Kind: mad.KindUint},
+	},
+}
+
+// Schema describes the layout of PortXmitConCtrl.
+func (*PortXmitConCtrl) Schema() *mad.Schema { return &schemaPortXmitConCtrl }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortXmitConCtrl) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortXmitConCtrl) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortVLXmitTimeCong = mad.Schema{
+	Name:    "PortVLXmitTimeCong",
+	Class:   0x04,
+	ID:      0x0035,
+	Size:    64,
+	MinSize: 64,
+	New:     func() mad.Attribute { return new(PortVLXmitTimeCong) },
+	Fields: []mad.Field{
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "CounterSelect", Offset: 16, Width: 16, Kind: mad.KindHex},
+		{Name: "PortVLXmitTimeCong", Offset: 32, Width: 32, Kind: mad.KindUint, Count: 15},
+	},
+}
+
+// Schema describes the layout of PortVLXmitTimeCong.
+func (*PortVLXmitTimeCong) Schema() *mad.Schema { return &schemaPortVLXmitTimeCong }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortVLXmitTimeCong) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortVLXmitTimeCong) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortSamplesControl = mad.Schema{
+	Name:    "PortSamplesControl",
+	Class:   0x04,
+	ID:      0x0010,
+	Size:    80,
+	MinSize: 68,
+	New:     func() mad.Attribute { return new(PortSamplesControl) },
+	Fields: []mad.Field{
+		{Name: "OpCode", Offset: 0, Width: 8, Kind: mad.KindHex},
+		{Name: "PortSelect", Offset: 8, Width: 8, Kind: mad.KindUint},
+		{Name: "Tick", Offset: 16, Width: 8, Kind: mad.KindHex},
+		{Name: "CounterWidth", Offset: 29, Width: 3, Kind: mad.KindUint},
+		{Name: "CounterMask0", Offset: 34, Width: 3, Kind: mad.KindHex},
+		{Name: "CounterMasks1to9", Offset: 37, Width: 27, Kind: mad.KindHex},
+		{Name: "CounterMasks10to14", Offset: 65, Width: 15, Kind: mad.KindHex},
+		{Name: "SampleMechanisms", Offset: 80, Width: 8, Kind: mad.KindUint},
+		{Name: "SampleStatus", Offset: 94, Width: 2, Kind: mad.KindEnum, Names: madgenNames_SampleStatus},
+		{Name: "OptionMask", Offset: 96, Width: 64, Kind: mad.KindHex},
+		{Name: "VendorMask", Offset: 160, Width: 64, Kind: mad.KindHex},
+		{Name: "SampleStart", Offset: 224, Width: 32, Kind: mad.KindUint},
+		{Name: "SampleInterval", Offset: 256, Width: 32, Kind: mad.KindUint},
+		{Name: "Tag", Offset: 288, Width: 16, Kind: mad.KindHex},
+		{Name: "CounterSelect", Offset: 304, Width: 16, Kind: mad.KindHex, Count: 15},
+		{Name: "SamplesOnlyOptionMask", Offset: 576, Width: 64, Kind: mad.KindHex},
+	},
+}
+
+// Schema describes the layout of PortSamplesControl.
+func (*PortSamplesControl) Schema() *mad.Schema { return &schemaPortSamplesControl }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortSamplesControl) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortSamplesControl) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortSamplesResult = mad.Schema{
+	Name:    "PortSamplesResult",
+	Class:   0x04,
+	ID:      0x0011,
+	Size:    64,
+	MinSize: 64,
+	New:     func() mad.Attribute { return new(PortSamplesResult) },
+	Fields: []mad.Field{
+		{Name: "Tag", Offset: 0, Width: 16, Kind: mad.KindHex},
+		{Name: "SampleStatus", Offset: 30, Width: 2, Kind: mad.KindEnum, Names: madgenNames_SampleStatus},
+		{Name: "Counter", Offset: 32, Width: 32, Kind: mad.KindUint, Count: 15},
+	},
+}
+
+// Schema describes the layout of PortSamplesResult.
+func (*PortSamplesResult) Schema() *mad.Schema { return &schemaPortSamplesResult }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortSamplesResult) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortSamplesResult) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+var schemaPortSamplesResultExtended = mad.Schema{
+	Name:    "PortSamplesResultExtended",
+	Class:   0x04,
+	ID:      0x001e,
+	Size:    128,
+	MinSize: 128,
+	New:     func() mad.Attribute { return new(PortSamplesResultExtended) },
+	Fields: []mad.Field{
+		{Name: "Tag", Offset: 0, Width: 16, Kind: mad.KindHex},
+		{Name: "SampleStatus", Offset: 30, Width: 2, Kind: mad.KindEnum, Names: madgenNames_SampleStatus},
+		{Name: "ExtendedWidth", Offset: 32, Width: 2, Kind: mad.KindUint},
+		{Name: "Counter", Offset: 64, Width: 64, Kind: mad.KindUint, Count: 15},
+	},
+}
+
+// Schema describes the layout of PortSamplesResultExtended.
+func (*PortSamplesResultExtended) Schema() *mad.Schema { return &schemaPortSamplesResultExtended }
+
+// MarshalJSON returns an object keyed by InfiniBand field names, with keys redacted.
+func (a PortSamplesResultExtended) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
+
+// UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
+func (a *PortSamplesResultExtended) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 const madgenClaimed_PortCounters = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
 
@@ -401,6 +904,816 @@ func (a *PortXmitDiscardDetails) UnmarshalBinary(b []byte) error {
 	return nil
 }
 
+const madgenClaimed_PortExtendedSpeedsCounters = "\x00\xff\x00\x00\x00\x00\x00\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortExtendedSpeedsCounters) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 140)
+	d := (*[140]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint64(d[8:16], uint64(a.CounterSelect))
+	binary.BigEndian.PutUint16(d[16:18], uint16(a.SyncHeaderErrorCounter))
+	binary.BigEndian.PutUint16(d[18:20], uint16(a.UnknownBlockCounter))
+	for i := range a.ErrorDetectionCounterLane {
+		e := d[20+2*i:]
+		binary.BigEndian.PutUint16(e[0:2], uint16(a.ErrorDetectionCounterLane[i]))
+	}
+	for i := range a.FECCorrectableBlockCtrLane {
+		e := d[44+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.FECCorrectableBlockCtrLane[i]))
+	}
+	for i := range a.FECUncorrectableBlockCtrLane {
+		e := d[92+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.FECUncorrectableBlockCtrLane[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortExtendedSpeedsCounters), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortExtendedSpeedsCounters) UnmarshalBinary(b []byte) error {
+	if len(b) < 140 {
+		return schemaPortExtendedSpeedsCounters.CheckSize(len(b))
+	}
+	d := (*[140]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint64(binary.BigEndian.Uint64(d[8:16]))
+	a.SyncHeaderErrorCounter = uint16(binary.BigEndian.Uint16(d[16:18]))
+	a.UnknownBlockCounter = uint16(binary.BigEndian.Uint16(d[18:20]))
+	for i := range a.ErrorDetectionCounterLane {
+		e := d[20+2*i:]
+		a.ErrorDetectionCounterLane[i] = uint16(binary.BigEndian.Uint16(e[0:2]))
+	}
+	for i := range a.FECCorrectableBlockCtrLane {
+		e := d[44+4*i:]
+		a.FECCorrectableBlockCtrLane[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	for i := range a.FECUncorrectableBlockCtrLane {
+		e := d[92+4*i:]
+		a.FECUncorrectableBlockCtrLane[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	if d[0]|d[2]|d[3]|d[4]|d[5]|d[6]|d[7] == 0 && madgenIsZero(b[140:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortExtendedSpeedsCounters)
+	}
+	return nil
+}
+
+const madgenClaimed_PortExtendedSpeedsCountersRSFEC = "\x00\xff\x00\x00\x00\x00\x00\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortExtendedSpeedsCountersRSFEC) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 152)
+	d := (*[152]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint64(d[8:16], uint64(a.CounterSelect))
+	binary.BigEndian.PutUint16(d[16:18], uint16(a.SyncHeaderErrorCounter))
+	binary.BigEndian.PutUint16(d[18:20], uint16(a.UnknownBlockCounter))
+	for i := range a.FECCorrectableSymbolCtrLane {
+		e := d[44+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.FECCorrectableSymbolCtrLane[i]))
+	}
+	binary.BigEndian.PutUint32(d[140:144], uint32(a.PortFECCorrectableBlockCtr))
+	binary.BigEndian.PutUint32(d[144:148], uint32(a.PortFECUncorrectableBlockCtr))
+	binary.BigEndian.PutUint32(d[148:152], uint32(a.PortFECCorrectedSymbolCtr))
+	return a.Unknown.Restore(out, madgenClaimed_PortExtendedSpeedsCountersRSFEC), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortExtendedSpeedsCountersRSFEC) UnmarshalBinary(b []byte) error {
+	if len(b) < 152 {
+		return schemaPortExtendedSpeedsCountersRSFEC.CheckSize(len(b))
+	}
+	d := (*[152]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint64(binary.BigEndian.Uint64(d[8:16]))
+	a.SyncHeaderErrorCounter = uint16(binary.BigEndian.Uint16(d[16:18]))
+	a.UnknownBlockCounter = uint16(binary.BigEndian.Uint16(d[18:20]))
+	for i := range a.FECCorrectableSymbolCtrLane {
+		e := d[44+4*i:]
+		a.FECCorrectableSymbolCtrLane[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	a.PortFECCorrectableBlockCtr = uint32(binary.BigEndian.Uint32(d[140:144]))
+	a.PortFECUncorrectableBlockCtr = uint32(binary.BigEndian.Uint32(d[144:148]))
+	a.PortFECCorrectedSymbolCtr = uint32(binary.BigEndian.Uint32(d[148:152]))
+	if d[0]|d[2]|d[3]|d[4]|d[5]|d[6]|d[7]|d[20]|d[21]|d[22]|d[23]|d[24]|d[25]|d[26]|d[27]|d[28]|d[29]|d[30]|d[31]|d[32]|d[33]|d[34]|d[35]|d[36]|d[37]|d[38]|d[39]|d[40]|d[41]|d[42]|d[43]|d[92]|d[93]|d[94]|d[95]|d[96]|d[97]|d[98]|d[99]|d[100]|d[101]|d[102]|d[103]|d[104]|d[105]|d[106]|d[107]|d[108]|d[109]|d[110]|d[111]|d[112]|d[113]|d[114]|d[115]|d[116]|d[117]|d[118]|d[119]|d[120]|d[121]|d[122]|d[123]|d[124]|d[125]|d[126]|d[127]|d[128]|d[129]|d[130]|d[131]|d[132]|d[133]|d[134]|d[135]|d[136]|d[137]|d[138]|d[139] == 0 && madgenIsZero(b[152:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortExtendedSpeedsCountersRSFEC)
+	}
+	return nil
+}
+
+const madgenClaimed_PortXmitDataSL = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortXmitDataSL) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 68)
+	d := (*[68]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	for i := range a.XmtDataSL {
+		e := d[4+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.XmtDataSL[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortXmitDataSL), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortXmitDataSL) UnmarshalBinary(b []byte) error {
+	if len(b) < 68 {
+		return schemaPortXmitDataSL.CheckSize(len(b))
+	}
+	d := (*[68]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	for i := range a.XmtDataSL {
+		e := d[4+4*i:]
+		a.XmtDataSL[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	if d[0] == 0 && madgenIsZero(b[68:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortXmitDataSL)
+	}
+	return nil
+}
+
+const madgenClaimed_PortRcvDataSL = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortRcvDataSL) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 68)
+	d := (*[68]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	for i := range a.RcvDataSL {
+		e := d[4+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.RcvDataSL[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortRcvDataSL), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortRcvDataSL) UnmarshalBinary(b []byte) error {
+	if len(b) < 68 {
+		return schemaPortRcvDataSL.CheckSize(len(b))
+	}
+	d := (*[68]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	for i := range a.RcvDataSL {
+		e := d[4+4*i:]
+		a.RcvDataSL[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	if d[0] == 0 && madgenIsZero(b[68:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortRcvDataSL)
+	}
+	return nil
+}
+
+const madgenClaimed_PortOpRcvCounters = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortOpRcvCounters) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 12)
+	d := (*[12]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	binary.BigEndian.PutUint32(d[4:8], uint32(a.PortOpRcvPkts))
+	binary.BigEndian.PutUint32(d[8:12], uint32(a.PortOpRcvData))
+	return a.Unknown.Restore(out, madgenClaimed_PortOpRcvCounters), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortOpRcvCounters) UnmarshalBinary(b []byte) error {
+	if len(b) < 12 {
+		return schemaPortOpRcvCounters.CheckSize(len(b))
+	}
+	d := (*[12]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	a.PortOpRcvPkts = uint32(binary.BigEndian.Uint32(d[4:8]))
+	a.PortOpRcvData = uint32(binary.BigEndian.Uint32(d[8:12]))
+	if d[0] == 0 && madgenIsZero(b[12:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortOpRcvCounters)
+	}
+	return nil
+}
+
+const madgenClaimed_PortFlowCtlCounters = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortFlowCtlCounters) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 12)
+	d := (*[12]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	binary.BigEndian.PutUint32(d[4:8], uint32(a.PortXmitFlowPkts))
+	binary.BigEndian.PutUint32(d[8:12], uint32(a.PortRcvFlowPkts))
+	return a.Unknown.Restore(out, madgenClaimed_PortFlowCtlCounters), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortFlowCtlCounters) UnmarshalBinary(b []byte) error {
+	if len(b) < 12 {
+		return schemaPortFlowCtlCounters.CheckSize(len(b))
+	}
+	d := (*[12]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	a.PortXmitFlowPkts = uint32(binary.BigEndian.Uint32(d[4:8]))
+	a.PortRcvFlowPkts = uint32(binary.BigEndian.Uint32(d[8:12]))
+	if d[0] == 0 && madgenIsZero(b[12:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortFlowCtlCounters)
+	}
+	return nil
+}
+
+const madgenClaimed_PortVLOpPackets = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortVLOpPackets) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 36)
+	d := (*[36]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	for i := range a.PortVLOpPackets {
+		e := d[4+2*i:]
+		binary.BigEndian.PutUint16(e[0:2], uint16(a.PortVLOpPackets[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortVLOpPackets), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortVLOpPackets) UnmarshalBinary(b []byte) error {
+	if len(b) < 36 {
+		return schemaPortVLOpPackets.CheckSize(len(b))
+	}
+	d := (*[36]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	for i := range a.PortVLOpPackets {
+		e := d[4+2*i:]
+		a.PortVLOpPackets[i] = uint16(binary.BigEndian.Uint16(e[0:2]))
+	}
+	if d[0] == 0 && madgenIsZero(b[36:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortVLOpPackets)
+	}
+	return nil
+}
+
+const madgenClaimed_PortVLOpData = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortVLOpData) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 68)
+	d := (*[68]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	for i := range a.PortVLOpData {
+		e := d[4+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.PortVLOpData[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortVLOpData), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortVLOpData) UnmarshalBinary(b []byte) error {
+	if len(b) < 68 {
+		return schemaPortVLOpData.CheckSize(len(b))
+	}
+	d := (*[68]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	for i := range a.PortVLOpData {
+		e := d[4+4*i:]
+		a.PortVLOpData[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	if d[0] == 0 && madgenIsZero(b[68:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortVLOpData)
+	}
+	return nil
+}
+
+const madgenClaimed_PortVLXmitFlowCtlUpdateErrors = "\x00\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortVLXmitFlowCtlUpdateErrors) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 8)
+	d := (*[8]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	if a.PortVLXmitFlowCtlUpdateErrors[0] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[0]", uint64(a.PortVLXmitFlowCtlUpdateErrors[0]), 2)
+	}
+	d[4] |= byte(a.PortVLXmitFlowCtlUpdateErrors[0] << 6)
+	if a.PortVLXmitFlowCtlUpdateErrors[1] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[1]", uint64(a.PortVLXmitFlowCtlUpdateErrors[1]), 2)
+	}
+	d[4] |= byte(a.PortVLXmitFlowCtlUpdateErrors[1] << 4)
+	if a.PortVLXmitFlowCtlUpdateErrors[2] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[2]", uint64(a.PortVLXmitFlowCtlUpdateErrors[2]), 2)
+	}
+	d[4] |= byte(a.PortVLXmitFlowCtlUpdateErrors[2] << 2)
+	if a.PortVLXmitFlowCtlUpdateErrors[3] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[3]", uint64(a.PortVLXmitFlowCtlUpdateErrors[3]), 2)
+	}
+	d[4] |= byte(a.PortVLXmitFlowCtlUpdateErrors[3])
+	if a.PortVLXmitFlowCtlUpdateErrors[4] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[4]", uint64(a.PortVLXmitFlowCtlUpdateErrors[4]), 2)
+	}
+	d[5] |= byte(a.PortVLXmitFlowCtlUpdateErrors[4] << 6)
+	if a.PortVLXmitFlowCtlUpdateErrors[5] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[5]", uint64(a.PortVLXmitFlowCtlUpdateErrors[5]), 2)
+	}
+	d[5] |= byte(a.PortVLXmitFlowCtlUpdateErrors[5] << 4)
+	if a.PortVLXmitFlowCtlUpdateErrors[6] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[6]", uint64(a.PortVLXmitFlowCtlUpdateErrors[6]), 2)
+	}
+	d[5] |= byte(a.PortVLXmitFlowCtlUpdateErrors[6] << 2)
+	if a.PortVLXmitFlowCtlUpdateErrors[7] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[7]", uint64(a.PortVLXmitFlowCtlUpdateErrors[7]), 2)
+	}
+	d[5] |= byte(a.PortVLXmitFlowCtlUpdateErrors[7])
+	if a.PortVLXmitFlowCtlUpdateErrors[8] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[8]", uint64(a.PortVLXmitFlowCtlUpdateErrors[8]), 2)
+	}
+	d[6] |= byte(a.PortVLXmitFlowCtlUpdateErrors[8] << 6)
+	if a.PortVLXmitFlowCtlUpdateErrors[9] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[9]", uint64(a.PortVLXmitFlowCtlUpdateErrors[9]), 2)
+	}
+	d[6] |= byte(a.PortVLXmitFlowCtlUpdateErrors[9] << 4)
+	if a.PortVLXmitFlowCtlUpdateErrors[10] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[10]", uint64(a.PortVLXmitFlowCtlUpdateErrors[10]), 2)
+	}
+	d[6] |= byte(a.PortVLXmitFlowCtlUpdateErrors[10] << 2)
+	if a.PortVLXmitFlowCtlUpdateErrors[11] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[11]", uint64(a.PortVLXmitFlowCtlUpdateErrors[11]), 2)
+	}
+	d[6] |= byte(a.PortVLXmitFlowCtlUpdateErrors[11])
+	if a.PortVLXmitFlowCtlUpdateErrors[12] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[12]", uint64(a.PortVLXmitFlowCtlUpdateErrors[12]), 2)
+	}
+	d[7] |= byte(a.PortVLXmitFlowCtlUpdateErrors[12] << 6)
+	if a.PortVLXmitFlowCtlUpdateErrors[13] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[13]", uint64(a.PortVLXmitFlowCtlUpdateErrors[13]), 2)
+	}
+	d[7] |= byte(a.PortVLXmitFlowCtlUpdateErrors[13] << 4)
+	if a.PortVLXmitFlowCtlUpdateErrors[14] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[14]", uint64(a.PortVLXmitFlowCtlUpdateErrors[14]), 2)
+	}
+	d[7] |= byte(a.PortVLXmitFlowCtlUpdateErrors[14] << 2)
+	if a.PortVLXmitFlowCtlUpdateErrors[15] >= 1<<2 {
+		return b, madgenTooWide("PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors[15]", uint64(a.PortVLXmitFlowCtlUpdateErrors[15]), 2)
+	}
+	d[7] |= byte(a.PortVLXmitFlowCtlUpdateErrors[15])
+	return a.Unknown.Restore(out, madgenClaimed_PortVLXmitFlowCtlUpdateErrors), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortVLXmitFlowCtlUpdateErrors) UnmarshalBinary(b []byte) error {
+	if len(b) < 8 {
+		return schemaPortVLXmitFlowCtlUpdateErrors.CheckSize(len(b))
+	}
+	d := (*[8]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	a.PortVLXmitFlowCtlUpdateErrors[0] = uint8(d[4] >> 6)
+	a.PortVLXmitFlowCtlUpdateErrors[1] = uint8(d[4] >> 4 & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[2] = uint8(d[4] >> 2 & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[3] = uint8(d[4] & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[4] = uint8(d[5] >> 6)
+	a.PortVLXmitFlowCtlUpdateErrors[5] = uint8(d[5] >> 4 & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[6] = uint8(d[5] >> 2 & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[7] = uint8(d[5] & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[8] = uint8(d[6] >> 6)
+	a.PortVLXmitFlowCtlUpdateErrors[9] = uint8(d[6] >> 4 & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[10] = uint8(d[6] >> 2 & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[11] = uint8(d[6] & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[12] = uint8(d[7] >> 6)
+	a.PortVLXmitFlowCtlUpdateErrors[13] = uint8(d[7] >> 4 & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[14] = uint8(d[7] >> 2 & 0x3)
+	a.PortVLXmitFlowCtlUpdateErrors[15] = uint8(d[7] & 0x3)
+	if d[0] == 0 && madgenIsZero(b[8:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortVLXmitFlowCtlUpdateErrors)
+	}
+	return nil
+}
+
+const madgenClaimed_PortVLXmitWaitCounters = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortVLXmitWaitCounters) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 36)
+	d := (*[36]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	for i := range a.PortVLXmitWait {
+		e := d[4+2*i:]
+		binary.BigEndian.PutUint16(e[0:2], uint16(a.PortVLXmitWait[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortVLXmitWaitCounters), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortVLXmitWaitCounters) UnmarshalBinary(b []byte) error {
+	if len(b) < 36 {
+		return schemaPortVLXmitWaitCounters.CheckSize(len(b))
+	}
+	d := (*[36]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	for i := range a.PortVLXmitWait {
+		e := d[4+2*i:]
+		a.PortVLXmitWait[i] = uint16(binary.BigEndian.Uint16(e[0:2]))
+	}
+	if d[0] == 0 && madgenIsZero(b[36:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortVLXmitWaitCounters)
+	}
+	return nil
+}
+
+const madgenClaimed_SwPortVLCongestion = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *SwPortVLCongestion) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 36)
+	d := (*[36]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	for i := range a.SWPortVLCongestion {
+		e := d[4+2*i:]
+		binary.BigEndian.PutUint16(e[0:2], uint16(a.SWPortVLCongestion[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_SwPortVLCongestion), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *SwPortVLCongestion) UnmarshalBinary(b []byte) error {
+	if len(b) < 36 {
+		return schemaSwPortVLCongestion.CheckSize(len(b))
+	}
+	d := (*[36]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	for i := range a.SWPortVLCongestion {
+		e := d[4+2*i:]
+		a.SWPortVLCongestion[i] = uint16(binary.BigEndian.Uint16(e[0:2]))
+	}
+	if d[0] == 0 && madgenIsZero(b[36:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_SwPortVLCongestion)
+	}
+	return nil
+}
+
+const madgenClaimed_PortRcvConCtrl = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortRcvConCtrl) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 12)
+	d := (*[12]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	binary.BigEndian.PutUint32(d[4:8], uint32(a.PortPktRcvFECN))
+	binary.BigEndian.PutUint32(d[8:12], uint32(a.PortPktRcvBECN))
+	return a.Unknown.Restore(out, madgenClaimed_PortRcvConCtrl), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortRcvConCtrl) UnmarshalBinary(b []byte) error {
+	if len(b) < 12 {
+		return schemaPortRcvConCtrl.CheckSize(len(b))
+	}
+	d := (*[12]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	a.PortPktRcvFECN = uint32(binary.BigEndian.Uint32(d[4:8]))
+	a.PortPktRcvBECN = uint32(binary.BigEndian.Uint32(d[8:12]))
+	if d[0] == 0 && madgenIsZero(b[12:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortRcvConCtrl)
+	}
+	return nil
+}
+
+const madgenClaimed_PortSLRcvFECN = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortSLRcvFECN) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 68)
+	d := (*[68]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	for i := range a.PortSLRcvFECN {
+		e := d[4+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.PortSLRcvFECN[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortSLRcvFECN), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortSLRcvFECN) UnmarshalBinary(b []byte) error {
+	if len(b) < 68 {
+		return schemaPortSLRcvFECN.CheckSize(len(b))
+	}
+	d := (*[68]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	for i := range a.PortSLRcvFECN {
+		e := d[4+4*i:]
+		a.PortSLRcvFECN[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	if d[0] == 0 && madgenIsZero(b[68:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortSLRcvFECN)
+	}
+	return nil
+}
+
+const madgenClaimed_PortSLRcvBECN = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortSLRcvBECN) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 68)
+	d := (*[68]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	for i := range a.PortSLRcvBECN {
+		e := d[4+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.PortSLRcvBECN[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortSLRcvBECN), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortSLRcvBECN) UnmarshalBinary(b []byte) error {
+	if len(b) < 68 {
+		return schemaPortSLRcvBECN.CheckSize(len(b))
+	}
+	d := (*[68]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	for i := range a.PortSLRcvBECN {
+		e := d[4+4*i:]
+		a.PortSLRcvBECN[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	if d[0] == 0 && madgenIsZero(b[68:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortSLRcvBECN)
+	}
+	return nil
+}
+
+const madgenClaimed_PortXmitConCtrl = "\x00\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortXmitConCtrl) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 8)
+	d := (*[8]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	binary.BigEndian.PutUint32(d[4:8], uint32(a.PortXmitTimeCong))
+	return a.Unknown.Restore(out, madgenClaimed_PortXmitConCtrl), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortXmitConCtrl) UnmarshalBinary(b []byte) error {
+	if len(b) < 8 {
+		return schemaPortXmitConCtrl.CheckSize(len(b))
+	}
+	d := (*[8]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	a.PortXmitTimeCong = uint32(binary.BigEndian.Uint32(d[4:8]))
+	if d[0] == 0 && madgenIsZero(b[8:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortXmitConCtrl)
+	}
+	return nil
+}
+
+const madgenClaimed_PortVLXmitTimeCong = "\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortVLXmitTimeCong) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 64)
+	d := (*[64]byte)(out[len(b):])
+	d[1] |= byte(a.PortSelect)
+	binary.BigEndian.PutUint16(d[2:4], uint16(a.CounterSelect))
+	for i := range a.PortVLXmitTimeCong {
+		e := d[4+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.PortVLXmitTimeCong[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortVLXmitTimeCong), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortVLXmitTimeCong) UnmarshalBinary(b []byte) error {
+	if len(b) < 64 {
+		return schemaPortVLXmitTimeCong.CheckSize(len(b))
+	}
+	d := (*[64]byte)(b)
+	a.PortSelect = mad.PortNum(d[1])
+	a.CounterSelect = uint16(binary.BigEndian.Uint16(d[2:4]))
+	for i := range a.PortVLXmitTimeCong {
+		e := d[4+4*i:]
+		a.PortVLXmitTimeCong[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	if d[0] == 0 && madgenIsZero(b[64:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortVLXmitTimeCong)
+	}
+	return nil
+}
+
+const madgenClaimed_PortSamplesControl = "\xff\xff\xff\x07\x3f\xff\xff\xff\x7f\xff\xff\x03\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\x00\x00\x00\x00\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortSamplesControl) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 80)
+	d := (*[80]byte)(out[len(b):])
+	d[0] |= byte(a.OpCode)
+	d[1] |= byte(a.PortSelect)
+	d[2] |= byte(a.Tick)
+	if a.CounterWidth >= 1<<3 {
+		return b, madgenTooWide("PortSamplesControl.CounterWidth", uint64(a.CounterWidth), 3)
+	}
+	d[3] |= byte(a.CounterWidth)
+	if a.CounterMask0 >= 1<<3 {
+		return b, madgenTooWide("PortSamplesControl.CounterMask0", uint64(a.CounterMask0), 3)
+	}
+	d[4] |= byte(a.CounterMask0 << 3)
+	if a.CounterMasks1to9 >= 1<<27 {
+		return b, madgenTooWide("PortSamplesControl.CounterMasks1to9", uint64(a.CounterMasks1to9), 27)
+	}
+	d[4] |= byte(a.CounterMasks1to9 >> 24)
+	d[5] |= byte(a.CounterMasks1to9 >> 16)
+	d[6] |= byte(a.CounterMasks1to9 >> 8)
+	d[7] |= byte(a.CounterMasks1to9)
+	if a.CounterMasks10to14 >= 1<<15 {
+		return b, madgenTooWide("PortSamplesControl.CounterMasks10to14", uint64(a.CounterMasks10to14), 15)
+	}
+	d[8] |= byte(a.CounterMasks10to14 >> 8)
+	d[9] |= byte(a.CounterMasks10to14)
+	d[10] |= byte(a.SampleMechanisms)
+	if a.SampleStatus >= 1<<2 {
+		return b, madgenTooWide("PortSamplesControl.SampleStatus", uint64(a.SampleStatus), 2)
+	}
+	d[11] |= byte(a.SampleStatus)
+	binary.BigEndian.PutUint64(d[12:20], uint64(a.OptionMask))
+	binary.BigEndian.PutUint64(d[20:28], uint64(a.VendorMask))
+	binary.BigEndian.PutUint32(d[28:32], uint32(a.SampleStart))
+	binary.BigEndian.PutUint32(d[32:36], uint32(a.SampleInterval))
+	binary.BigEndian.PutUint16(d[36:38], uint16(a.Tag))
+	for i := range a.CounterSelect {
+		e := d[38+2*i:]
+		binary.BigEndian.PutUint16(e[0:2], uint16(a.CounterSelect[i]))
+	}
+	binary.BigEndian.PutUint64(d[72:80], uint64(a.SamplesOnlyOptionMask))
+	return a.Unknown.Restore(out, madgenClaimed_PortSamplesControl), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortSamplesControl) UnmarshalBinary(b []byte) error {
+	if len(b) < 68 {
+		return schemaPortSamplesControl.CheckSize(len(b))
+	}
+	if len(b) < 80 {
+		var whole [80]byte
+		copy(whole[:], b)
+		b = whole[:]
+	}
+	d := (*[80]byte)(b)
+	a.OpCode = uint8(d[0])
+	a.PortSelect = mad.PortNum(d[1])
+	a.Tick = uint8(d[2])
+	a.CounterWidth = uint8(d[3] & 0x7)
+	a.CounterMask0 = uint8(d[4] >> 3 & 0x7)
+	a.CounterMasks1to9 = uint32(binary.BigEndian.Uint32(d[4:8]) & 0x7ffffff)
+	a.CounterMasks10to14 = uint16(binary.BigEndian.Uint16(d[8:10]) & 0x7fff)
+	a.SampleMechanisms = uint8(d[10])
+	a.SampleStatus = SampleStatus(d[11] & 0x3)
+	a.OptionMask = uint64(binary.BigEndian.Uint64(d[12:20]))
+	a.VendorMask = uint64(binary.BigEndian.Uint64(d[20:28]))
+	a.SampleStart = uint32(binary.BigEndian.Uint32(d[28:32]))
+	a.SampleInterval = uint32(binary.BigEndian.Uint32(d[32:36]))
+	a.Tag = uint16(binary.BigEndian.Uint16(d[36:38]))
+	for i := range a.CounterSelect {
+		e := d[38+2*i:]
+		a.CounterSelect[i] = uint16(binary.BigEndian.Uint16(e[0:2]))
+	}
+	a.SamplesOnlyOptionMask = uint64(binary.BigEndian.Uint64(d[72:80]))
+	if d[3]&0xf8|d[4]&0xc0|d[8]&0x80|d[11]&0xfc|d[68]|d[69]|d[70]|d[71] == 0 && madgenIsZero(b[80:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortSamplesControl)
+	}
+	return nil
+}
+
+const madgenClaimed_PortSamplesResult = "\xff\xff\x00\x03\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortSamplesResult) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 64)
+	d := (*[64]byte)(out[len(b):])
+	binary.BigEndian.PutUint16(d[0:2], uint16(a.Tag))
+	if a.SampleStatus >= 1<<2 {
+		return b, madgenTooWide("PortSamplesResult.SampleStatus", uint64(a.SampleStatus), 2)
+	}
+	d[3] |= byte(a.SampleStatus)
+	for i := range a.Counter {
+		e := d[4+4*i:]
+		binary.BigEndian.PutUint32(e[0:4], uint32(a.Counter[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortSamplesResult), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortSamplesResult) UnmarshalBinary(b []byte) error {
+	if len(b) < 64 {
+		return schemaPortSamplesResult.CheckSize(len(b))
+	}
+	d := (*[64]byte)(b)
+	a.Tag = uint16(binary.BigEndian.Uint16(d[0:2]))
+	a.SampleStatus = SampleStatus(d[3] & 0x3)
+	for i := range a.Counter {
+		e := d[4+4*i:]
+		a.Counter[i] = uint32(binary.BigEndian.Uint32(e[0:4]))
+	}
+	if d[2]|d[3]&0xfc == 0 && madgenIsZero(b[64:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortSamplesResult)
+	}
+	return nil
+}
+
+const madgenClaimed_PortSamplesResultExtended = "\xff\xff\x00\x03\xc0\x00\x00\x00\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff"
+
+// AppendBinary appends the wire form of a to b.
+func (a *PortSamplesResultExtended) AppendBinary(b []byte) ([]byte, error) {
+	out := madgenGrow(b, 128)
+	d := (*[128]byte)(out[len(b):])
+	binary.BigEndian.PutUint16(d[0:2], uint16(a.Tag))
+	if a.SampleStatus >= 1<<2 {
+		return b, madgenTooWide("PortSamplesResultExtended.SampleStatus", uint64(a.SampleStatus), 2)
+	}
+	d[3] |= byte(a.SampleStatus)
+	if a.ExtendedWidth >= 1<<2 {
+		return b, madgenTooWide("PortSamplesResultExtended.ExtendedWidth", uint64(a.ExtendedWidth), 2)
+	}
+	d[4] |= byte(a.ExtendedWidth << 6)
+	for i := range a.Counter {
+		e := d[8+8*i:]
+		binary.BigEndian.PutUint64(e[0:8], uint64(a.Counter[i]))
+	}
+	return a.Unknown.Restore(out, madgenClaimed_PortSamplesResultExtended), nil
+}
+
+// UnmarshalBinary sets a from its wire form, and does not retain b.
+func (a *PortSamplesResultExtended) UnmarshalBinary(b []byte) error {
+	if len(b) < 128 {
+		return schemaPortSamplesResultExtended.CheckSize(len(b))
+	}
+	d := (*[128]byte)(b)
+	a.Tag = uint16(binary.BigEndian.Uint16(d[0:2]))
+	a.SampleStatus = SampleStatus(d[3] & 0x3)
+	a.ExtendedWidth = uint8(d[4] >> 6)
+	for i := range a.Counter {
+		e := d[8+8*i:]
+		a.Counter[i] = uint64(binary.BigEndian.Uint64(e[0:8]))
+	}
+	if d[2]|d[3]&0xfc|d[4]&0x3f|d[5]|d[6]|d[7] == 0 && madgenIsZero(b[128:]) {
+		a.Unknown = mad.Unknown{}
+	} else {
+		a.Unknown.Keep(b, madgenClaimed_PortSamplesResultExtended)
+	}
+	return nil
+}
+
 // madgenFormat prints v as the field f, which ends at bit 64, would be.
 func madgenFormat(f mad.Field, v uint64) string {
 	if name, ok := f.Names[v]; ok {
@@ -476,6 +1789,12 @@ var madgenNames_Counter = madgenNames([]madgenName{
 	{uint64(PortUnicastRcvPkts), "PortUnicastRcvPkts"},
 	{uint64(PortMulticastXmitPkts), "PortMulticastXmitPkts"},
 	{uint64(PortMulticastRcvPkts), "PortMulticastRcvPkts"},
+})
+
+var madgenNames_SampleStatus = madgenNames([]madgenName{
+	{uint64(SampleDone), "Done"},
+	{uint64(SampleStarted), "Started"},
+	{uint64(SampleRunning), "Running"},
 })
 
 func madgenTooWide(field string, v uint64, width int) error {

@@ -20,15 +20,16 @@ func (a *app) smpCommand() *cobra.Command {
 		Long: `Get one subnet management attribute from a node.
 
 ` + targetHelp + `
-MODIFIER is the port for PortInfo, and the block for a table. The default is 0.
+` + modifierHelp + `
 
 Attributes:
 ` + listNames(smpSchemas()) + `
 Names ignore case. smpquery's short names, such as NI, ND and PI, work too.`,
 		Example: `  ibwire --sim fattree:8 smp NodeInfo host3
   ibwire --sim fattree:8 smp PortInfo 0,1 5
+  ibwire --sim fattree:8 smp VLArb leaf0 port=5,block=1
   ibwire --sim fattree:8 smp ND dr:0 --json`,
-		Args:              takes(2, 3),
+		Args:              takes(2, 4),
 		ValidArgsFunction: completeAttribute,
 		RunE:              a.runs(a.smp),
 	}
@@ -68,11 +69,9 @@ func (a *app) smp(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	var modifier uint64
-	if len(args) == 3 {
-		if modifier, err = parseNumber("MODIFIER", args[2], 32); err != nil {
-			return err
-		}
+	modifier, err := parseModifier(schema, args[2:])
+	if err != nil {
+		return err
 	}
 
 	t, finder, err := a.connectFabric(ctx)
@@ -88,8 +87,8 @@ func (a *app) smp(ctx context.Context, args []string) error {
 		return err
 	}
 	attribute := schema.New()
-	if err := client.Do(ctx, mad.MethodGet, route, uint32(modifier), attribute); err != nil {
-		return err
+	if err := client.Do(ctx, mad.MethodGet, route, modifier, attribute); err != nil {
+		return explainModifier(schema, err)
 	}
 	if a.flags.json {
 		a.out.json(attribute)

@@ -53,13 +53,13 @@ var sma = class{version: agentVersion, attributes: []attribute{
 	{id: idOf(new(smp.SMInfo)), serve: serveSMInfo},
 }}
 
-var perf = class{version: agentVersion, attributes: []attribute{
+var perf = class{version: agentVersion, attributes: append([]attribute{
 	counters(new(pma.PortCounters), serveCounters, wire.BasicBank, nil),
 	counters(new(pma.PortCountersExtended), serveExtendedCounters, wire.ExtendedBank, nil),
 	counters(new(pma.PortRcvErrorDetails), serveRcvErrorDetails, wire.BasicBank, rcvSelect),
 	counters(new(pma.PortXmitDiscardDetails), serveXmitDiscardDetails, wire.BasicBank, xmitSelect),
 	{id: idOf(new(mad.ClassPortInfo)), serve: servePerfClassPortInfo, only: forGet},
-}}
+}, optionalCounters()...)}
 
 var noAgent class
 

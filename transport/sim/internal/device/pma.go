@@ -34,7 +34,7 @@ func span[C wire.Counter | pma.Counter](first, last C) (all []wire.Counter) {
 func servePerfClassPortInfo(r *request) mad.Status {
 	info := mad.ClassPortInfo{
 		BaseVersion: mad.BaseVersion, ClassVersion: agentVersion, RespTimeValue: wire.SubnetTimeout,
-		CapabilityMask: pma.CapExtendedWidth | pma.CapPortXmitWait | pma.CapQP1Dropped, CapabilityMask2: pma.Cap2AdditionalCounters,
+		CapabilityMask: pma.CapExtendedWidth | pma.CapPortXmitWait | pma.CapQP1Dropped | pma.CapRSFECCounters, CapabilityMask2: pma.Cap2AdditionalCounters,
 	}
 	if r.in.Node.Switch != nil {
 		info.CapabilityMask |= pma.CapAllPortSelect

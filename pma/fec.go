@@ -1,0 +1,131 @@
+package pma
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/umad"
+)
+
+// CapRSFECCounters, in the CapabilityMask, says that the agent answers with
+// [PortExtendedSpeedsCountersRSFEC] for a port that uses Reed-Solomon correction.
+const CapRSFECCounters uint16 = 1 << 14
+
+// PortExtendedSpeedsCounters counts the errors on each lane of a link at FDR or faster
+// that does not use Reed-Solomon correction. [PortExtendedSpeedsCountersRSFEC] has the
+// same ID, and an answer does not say which it is: [Client.FECCounters] finds out.
+//
+//mad:attribute class=ClassPerf id=0x1f size=140
+type PortExtendedSpeedsCounters struct {
+	PortSelect mad.PortNum `mad:"1"`
+	// CounterSelect picks what a Set clears. All ones clears every counter of either layout.
+	CounterSelect                uint64     `mad:"8,hex"`
+	SyncHeaderErrorCounter       uint16     `mad:"16"`
+	UnknownBlockCounter          uint16     `mad:"18"`
+	ErrorDetectionCounterLane    [12]uint16 `mad:"20"`
+	FECCorrectableBlockCtrLane   [12]uint32 `mad:"44"`
+	FECUncorrectableBlockCtrLane [12]uint32 `mad:"92"`
+	Unknown                      mad.Unknown
+}
+
+// PortExtendedSpeedsCountersRSFEC is the layout of [PortExtendedSpeedsCounters] while a
+// link uses Reed-Solomon correction.
+//
+//mad:attribute class=ClassPerf id=0x1f size=152
+type PortExtendedSpeedsCountersRSFEC struct {
+	PortSelect                   mad.PortNum `mad:"1"`
+	CounterSelect                uint64      `mad:"8,hex"`
+	SyncHeaderErrorCounter       uint16      `mad:"16"`
+	UnknownBlockCounter          uint16      `mad:"18"`
+	FECCorrectableSymbolCtrLane  [12]uint32  `mad:"44"`
+	PortFECCorrectableBlockCtr   uint32      `mad:"140"`
+	PortFECUncorrectableBlockCtr uint32      `mad:"144"`
+	PortFECCorrectedSymbolCtr    uint32      `mad:"148"`
+	Unknown                      mad.Unknown
+}
+
+// ErrFECLayout is wrapped by the error for a port whose mode of error correction does
+// not settle the layout of its counters.
+var ErrFECLayout = errors.New("no open source gives the layout of the counters in this mode")
+
+// FECCounters is one reading of a port's error correction counters.
+type FECCounters struct {
+	// FECModeActive is that of [smp.PortInfoExtended]. It is nil if the port does not
+	// report one, or if the agent has only one layout and so it was not asked for.
+	FECModeActive *uint16
+	// These two are in both layouts.
+	SyncHeaderErrorCounter, UnknownBlockCounter uint16
+	// One of these is set, unless the error is [ErrFECLayout].
+	Plain *PortExtendedSpeedsCounters
+	RSFEC *PortExtendedSpeedsCountersRSFEC
+}
+
+// The values of FECModeActive that settle the layout.
+const (
+	fecNone        = 0
+	fecFireCode    = 1
+	fecReedSolomon = 2
+	fecRS2         = 4
+)
+
+// FECCounters reads a port's error correction counters in the layout that perfquery
+// would choose. If the agent has [CapRSFECCounters], that takes up to two SMPs, which
+// subnet sends to the same LID.
+//
+// In modes other than 0, 1, 2 and 4 perfquery falls back on the plain layout, though
+// mode 3 is Reed-Solomon by its name. For those, FECCounters returns the mode and the two
+// counters that both layouts share, with an error that wraps [ErrFECLayout]. If you know
+// the layout, [Get] it.
+func (c *Client) FECCounters(ctx context.Context, subnet *smp.Client, to umad.Addr, port mad.PortNum) (FECCounters, error) {
+	if port == AllPorts {
+		return FECCounters{}, fmt.Errorf("FEC counters are read a port at a time, since each has its own mode: %w", errors.ErrUnsupported)
+	}
+	caps, err := c.capabilitiesFor(ctx, to, port)
+	var mode *uint16
+	if err == nil && caps.mask&CapRSFECCounters != 0 {
+		if mode, err = fecMode(ctx, subnet, to.LID, port); err != nil {
+			err = fmt.Errorf("finding the layout of the FEC counters: %w", err)
+		}
+	}
+	if err != nil {
+		return FECCounters{}, err
+	}
+	if mode != nil && (*mode == fecReedSolomon || *mode == fecRS2) {
+		rs, err := Get[PortExtendedSpeedsCountersRSFEC](ctx, c, to, port)
+		if err != nil {
+			return FECCounters{}, err
+		}
+		return FECCounters{mode, rs.SyncHeaderErrorCounter, rs.UnknownBlockCounter, nil, &rs}, nil
+	}
+	plain, err := Get[PortExtendedSpeedsCounters](ctx, c, to, port)
+	if err != nil {
+		return FECCounters{}, err
+	}
+	out := FECCounters{mode, plain.SyncHeaderErrorCounter, plain.UnknownBlockCounter, nil, nil}
+	if mode != nil && *mode != fecNone && *mode != fecFireCode {
+		return out, fmt.Errorf("port %d of %v has FECModeActive %d: %w", port, to, *mode, ErrFECLayout)
+	}
+	out.Plain = &plain
+	return out, nil
+}
+
+// fecMode returns nil for a port that reports no mode.
+func fecMode(ctx context.Context, subnet *smp.Client, lid mad.LID, port mad.PortNum) (*uint16, error) {
+	if subnet == nil {
+		return nil, errors.New("that takes SMPs, and there is no smp.Client")
+	}
+	// Modifier 0 is the port that has the LID, and so the capabilities, on any kind of node.
+	info, err := smp.Get[smp.PortInfo](ctx, subnet, smp.ByLID(lid), 0)
+	if err != nil || info.CapabilityMask&smp.CapCapabilityMask2 == 0 || info.CapabilityMask2&smp.Cap2PortInfoExtended == 0 {
+		return nil, err
+	}
+	const hasFECMode = 1
+	extended, err := smp.Get[smp.PortInfoExtended](ctx, subnet, smp.ByLID(lid), uint32(port))
+	if err != nil || extended.CapabilityMask&hasFECMode == 0 {
+		return nil, err
+	}
+	return &extended.FECModeActive, nil
+}
