@@ -1,0 +1,259 @@
+package fabric
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// The faults of forwarding tables.
+const (
+	BlackHole   Fault = "BlackHole"   // a switch has no entry for a LID in use, or sends it to a port that does not own it
+	RoutingLoop Fault = "RoutingLoop" // switches pass a LID around in a circle
+	DeadRoute   Fault = "DeadRoute"   // a switch sends a LID over a link that is not Active
+)
+
+// CheckRoutes follows the unicast forwarding tables in a snapshot, and returns what is wrong with them in
+// a stable order. It sends nothing, and takes time in proportion to the tables.
+//
+// No findings means that every active port reaches every LID of an adapter or router, that every adapter
+// and router reaches every switch, and that no entry leads into a loop or over a link that is not Active.
+// A switch need not reach another switch, as up/down and fat-tree routing leave those routes out. Not
+// judged are multicast, adaptive routing, credit loops, and what lies beyond [Topology.Failures].
+//
+// One finding covers all LIDs that break at one port or switch. A LID that many switches lack is one
+// finding, at its owner. A table that could not be read is a finding too, and it is an error if the
+// snapshot was taken without them.
+func (s *Snapshot) CheckRoutes(ctx context.Context) ([]Finding, error) {
+	if err := s.Validate(); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(s.Topology.Nodes, func(n Node) bool { return n.Type == smp.Switch }) &&
+		!slices.ContainsFunc(s.Nodes, func(n NodeSnapshot) bool { return n.LinearRoutes != nil }) &&
+		!slices.ContainsFunc(s.Omissions, func(o Omission) bool { return o.Part == PartRoutes }) {
+		return nil, errors.New("fabric: the snapshot has no forwarding tables")
+	}
+	placed, err := s.routeFindings(ctx, nil)
+	var findings []Finding
+	for _, f := range placed {
+		findings = append(findings, f.Finding)
+	}
+	return findings, err
+}
+
+// routeFindings is CheckRoutes for a valid snapshot. It leaves out the unread tables of the nodes in reported.
+func (s *Snapshot) routeFindings(ctx context.Context, reported map[NodeID]bool) ([]placedFinding, error) {
+	k := newRouteChecker(s)
+	// Whether a missing entry is the switch's fault or the LID's shows only once all are counted.
+	var broken []mad.LID
+	for lid := mad.LID(1); int(lid) <= k.top; lid++ {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if k.follow(lid); len(k.breaks) > 0 {
+			broken = append(broken, lid)
+			k.countHoles()
+		}
+	}
+	for _, lid := range broken {
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		k.follow(lid)
+		k.blame(lid)
+	}
+	return k.findings(reported), nil
+}
+
+// An exit is where a switch's port leads: an index into routeChecker.switches, or one of the following.
+type exit int32
+
+const (
+	exitEndPort exit = -1 - iota // an adapter, a router, or the switch's own port 0
+	exitDead                     // a link that is not Active
+	exitUnknown                  // a node or table that could not be read, which is a finding of its own
+)
+
+// A forwarder is a switch whose table is judged.
+type forwarder struct {
+	table []mad.PortNum
+	exits []exit // by port number
+	// walk is the number of the last walk that came by.
+	walk  int
+	node  NodeID
+	holes int // LIDs that it lacks
+	// hasHosts says that traffic from an adapter or router enters the fabric here.
+	hasHosts bool
+}
+
+// A routeBreak is where and how the way to one LID ends badly.
+type routeBreak struct {
+	fault Fault
+	at    exit
+	port  mad.PortNum // 0 for a missing entry
+	// fromHosts says that traffic from an adapter or router gets here.
+	fromHosts bool
+}
+
+type routeChecker struct {
+	s        *Snapshot
+	t        *Topology
+	owners   lidOwners
+	top      int         // the highest LID that is in use or in a table
+	switches []forwarder // those with hosts first
+	walks    int
+	breaks   []routeBreak // of the LID that was last followed
+	tallies  map[routePlace]*routeTally
+}
+
+func newRouteChecker(s *Snapshot) *routeChecker {
+	t := s.Topology
+	// A port that no subnet manager has brought up is an Inactive link, and not also a black hole at every switch.
+	k := &routeChecker{s: s, t: t, owners: t.lidOwners(t.hasActiveLink), tallies: map[routePlace]*routeTally{}}
+	k.top = len(k.owners) - 1
+	index := slices.Repeat([]exit{exitUnknown}, len(t.Nodes))
+	for _, withHosts := range []bool{true, false} {
+		for i, n := range s.Nodes {
+			if id := NodeID(i); n.LinearRoutes != nil && t.hasActiveLink(End{Node: id}) && t.hasHosts(id) == withHosts {
+				index[i] = exit(len(k.switches))
+				k.switches = append(k.switches, forwarder{table: n.LinearRoutes, node: id, hasHosts: withHosts})
+				k.top = max(k.top, len(n.LinearRoutes)-1)
+			}
+		}
+	}
+	for i := range k.switches {
+		sw := &k.switches[i]
+		sw.exits = make([]exit, len(t.Nodes[sw.node].Ports))
+		for num := range sw.exits {
+			switch p := &t.Nodes[sw.node].Ports[num]; {
+			case num == 0:
+				sw.exits[num] = exitEndPort
+			case t.isDead(p):
+				sw.exits[num] = exitDead
+			case !p.Linked():
+				sw.exits[num] = exitUnknown
+			case t.Nodes[p.Peer.Node].Type == smp.Switch:
+				sw.exits[num] = index[p.Peer.Node]
+			case t.Port(p.Peer).State == 0: // its LID was not read
+				sw.exits[num] = exitUnknown
+			default:
+				sw.exits[num] = exitEndPort
+			}
+		}
+	}
+	return k
+}
+
+func (t *Topology) isDead(p *Port) bool {
+	return isInactive(p) || p.Linked() && isInactive(t.Port(p.Peer))
+}
+
+// isHost reports whether an addressed port is that of an adapter or router that is not built into its
+// switch, as a SHARP aggregation node is.
+func (t *Topology) isHost(e End) bool {
+	n, p := &t.Nodes[e.Node], t.Port(e)
+	return n.Type != smp.Switch && (n.SystemImageGUID == 0 || !p.Linked() || n.SystemImageGUID != t.Nodes[p.Peer.Node].SystemImageGUID)
+}
+
+func (t *Topology) hasHosts(sw NodeID) bool {
+	return slices.ContainsFunc(t.Nodes[sw].Ports, func(p Port) bool { return p.Linked() && t.isHost(p.Peer) && !t.isDead(&p) })
+}
+
+// follow finds the breaks on the ways to one LID. A walk starts at each switch and ends where it joins an
+// earlier one, so each entry is looked at once.
+func (k *routeChecker) follow(lid mad.LID) {
+	k.breaks = k.breaks[:0]
+	owner, inUse := k.owners.of(lid)
+	toHost := inUse && k.t.isHost(owner)
+	before := k.walks
+	for start := range k.switches {
+		if k.switches[start].walk > before {
+			continue
+		}
+		k.walks++
+		fromHosts := k.switches[start].hasHosts
+		for at := exit(start); at >= 0; {
+			sw := &k.switches[at]
+			if sw.walk > before {
+				if sw.walk == k.walks {
+					first := k.firstOfLoop(at, lid)
+					k.breaks = append(k.breaks, routeBreak{RoutingLoop, first, k.switches[first].table[lid], fromHosts})
+				}
+				break
+			}
+			sw.walk = k.walks
+			if int(lid) >= len(sw.table) || int(sw.table[lid]) >= len(sw.exits) {
+				if toHost || inUse && fromHosts {
+					k.breaks = append(k.breaks, routeBreak{BlackHole, at, 0, fromHosts})
+				}
+				break
+			}
+			port := sw.table[lid]
+			switch sw.exits[port] {
+			case exitDead:
+				k.breaks = append(k.breaks, routeBreak{DeadRoute, at, port, fromHosts})
+			case exitEndPort:
+				if (toHost || inUse && fromHosts) && !k.delivers(End{sw.node, port}, lid) {
+					k.breaks = append(k.breaks, routeBreak{BlackHole, at, port, fromHosts})
+				}
+			}
+			at = sw.exits[port]
+		}
+	}
+}
+
+// delivers reports whether the end port beyond a switch's port answers to lid.
+func (k *routeChecker) delivers(out End, lid mad.LID) bool {
+	p := k.t.Port(out)
+	if out.Port != 0 {
+		p = k.t.Port(p.Peer)
+	}
+	return p.LID.IsUnicast() && lid >= p.LID && int(lid-p.LID) < 1<<p.LMC
+}
+
+// next returns the switch to which a switch on a loop sends lid.
+func (k *routeChecker) next(at exit, lid mad.LID) exit {
+	return k.switches[at].exits[k.switches[at].table[lid]]
+}
+
+// firstOfLoop returns the same switch of a loop wherever it is entered.
+func (k *routeChecker) firstOfLoop(entry exit, lid mad.LID) exit {
+	first := entry
+	for at := k.next(entry, lid); at != entry; at = k.next(at, lid) {
+		first = min(first, at)
+	}
+	return first
+}
+
+// lidOwners holds the addressed port that answers to each LID, or noOwner.
+type lidOwners []End
+
+var noOwner = End{Node: -1}
+
+// lidOwners covers the addressed ports that wanted picks. Of several with one LID, the first counts.
+func (t *Topology) lidOwners(wanted func(End) bool) (owners lidOwners) {
+	for e, p := range t.ports() {
+		if e != t.addressed(e) || !p.LID.IsUnicast() || !wanted(e) {
+			continue
+		}
+		for lid := int(p.LID); lid < min(int(p.LID)+1<<p.LMC, int(mad.MaxUnicastLID)+1); lid++ {
+			for len(owners) <= lid {
+				owners = append(owners, noOwner)
+			}
+			if owners[lid] == noOwner {
+				owners[lid] = e
+			}
+		}
+	}
+	return owners
+}
+
+func (o lidOwners) of(lid mad.LID) (End, bool) {
+	if int(lid) >= len(o) {
+		return noOwner, false
+	}
+	return o[lid], o[lid] != noOwner
+}
