@@ -70,6 +70,9 @@ func PortInfo(p *wire.Port, arrival mad.PortNum) smp.PortInfo {
 	info := *lead.Settings()
 	info.PartitionEnforcementInbound, info.PartitionEnforcementOutbound = p.EnforcesInbound, p.EnforcesOutbound
 	info.LocalPortNum, info.PortState = arrival, p.State
+	if p.InfoGiven && p.IsBasePort0() { // real ones may report none
+		info.PortState = p.Settings().PortState
+	}
 	if p.LinkInfoGiven {
 		copyLink(&info, p.Settings())
 	} else {

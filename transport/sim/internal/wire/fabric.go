@@ -26,6 +26,8 @@ type Fabric struct {
 	Router Router
 	// TrafficUncounted keeps packets out of the data and packet counters.
 	TrafficUncounted bool
+	// Default, if set, is the port that GUID 0 stands for.
+	Default *Port
 
 	Nodes    []*Node
 	Switches []*Node

@@ -73,8 +73,11 @@ func (f *Fabric) SetAliases(p *Port, aliases []mad.GUID) {
 	p.Notify(umad.EventGIDChange)
 }
 
-// DefaultPort returns the port of the first adapter that has a cable, or else of the first node.
+// DefaultPort returns Default, or else the port of the first adapter that has a cable, or else of the first node.
 func (f *Fabric) DefaultPort() *Port {
+	if f.Default != nil {
+		return f.Default
+	}
 	for _, n := range f.Nodes {
 		if p := n.mainPort(); n.Kind == smp.CA && p.Peer != nil {
 			return p
