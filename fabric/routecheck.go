@@ -36,7 +36,7 @@ func (s *Snapshot) CheckRoutes(ctx context.Context) ([]Finding, error) {
 		!slices.ContainsFunc(s.Omissions, func(o Omission) bool { return o.Part == PartRoutes }) {
 		return nil, errors.New("fabric: the snapshot has no forwarding tables")
 	}
-	placed, err := s.routeFindings(ctx, nil)
+	placed, err := s.routeFindings(ctx, nil, func(End) (formerPeer, bool) { return formerPeer{}, false })
 	var findings []Finding
 	for _, f := range placed {
 		findings = append(findings, f.Finding)
@@ -45,8 +45,10 @@ func (s *Snapshot) CheckRoutes(ctx context.Context) ([]Finding, error) {
 }
 
 // routeFindings is CheckRoutes for a valid snapshot. It leaves out the unread tables of the nodes in reported.
-func (s *Snapshot) routeFindings(ctx context.Context, reported map[NodeID]bool) ([]placedFinding, error) {
+// lostCable knows the other end of a port that has gone down.
+func (s *Snapshot) routeFindings(ctx context.Context, reported map[NodeID]bool, lostCable func(End) (formerPeer, bool)) ([]placedFinding, error) {
 	k := newRouteChecker(s)
+	k.lostCable = lostCable
 	// Whether a missing entry is the switch's fault or the LID's shows only once all are counted.
 	var broken []mad.LID
 	for lid := mad.LID(1); int(lid) <= k.top; lid++ {
@@ -107,6 +109,8 @@ type routeChecker struct {
 	walks    int
 	breaks   []routeBreak // of the LID that was last followed
 	tallies  map[routePlace]*routeTally
+
+	lostCable func(End) (formerPeer, bool)
 }
 
 func newRouteChecker(s *Snapshot) *routeChecker {

@@ -54,11 +54,11 @@ func (k *routeChecker) blame(lid mad.LID) {
 	for _, b := range k.breaks {
 		sw := &k.switches[b.at]
 		place := routePlace{fault: b.fault, at: End{sw.node, b.port}}
-		switch p := k.t.Port(place.at); {
+		switch {
 		case b.isHole() && holes > max(sw.holes, mostRoutesNamed):
 			place.at, place.unrouted = k.owners[lid], true
-		case b.fault == DeadRoute && p.Linked() && p.Peer.compare(place.at) < 0: // a cable is one finding
-			place.at = p.Peer
+		case b.fault == DeadRoute:
+			place.at = k.firstEnd(place.at)
 		}
 		tally := k.tallies[place]
 		if tally == nil {
@@ -77,6 +77,20 @@ func (k *routeChecker) blame(lid mad.LID) {
 			}
 		}
 	}
+}
+
+// firstEnd returns the same end of a cable from either, as a cable is one finding.
+func (k *routeChecker) firstEnd(e End) End {
+	other := e
+	if p := k.t.Port(e); p.Linked() {
+		other = p.Peer
+	} else if lost, ok := k.lostCable(e); ok {
+		other = lost.at
+	}
+	if other.compare(e) < 0 {
+		return other
+	}
+	return e
 }
 
 func (r *routeTally) add(lid mad.LID, fromHosts bool) {
@@ -101,6 +115,8 @@ func (k *routeChecker) findings(reported map[NodeID]bool) []placedFinding {
 		f := Finding{Fault: place.fault, At: k.t.Endpoint(place.at), Detail: mad.Printable(k.describe(place, tally))}
 		if p := k.t.Port(place.at); p.Linked() && !place.unrouted {
 			f.Peer, f.Width, f.Speed = k.t.Endpoint(p.Peer), p.Width, p.Speed
+		} else if lost, ok := k.lostCable(place.at); ok {
+			f.Peer = lost.peer
 		}
 		found = append(found, placedFinding{place.at, f})
 	}
@@ -143,7 +159,7 @@ func (k *routeChecker) describe(place routePlace, tally *routeTally) (text strin
 	case place.fault == RoutingLoop:
 		text = fmt.Sprintf("the switches %s form a loop for %s", switches, lids)
 	case place.fault == DeadRoute:
-		if !isInactive(p) {
+		if !isInactive(p) && p.Linked() {
 			p = k.t.Port(p.Peer)
 		}
 		text = fmt.Sprintf("the link is in state %v, and is on the route to %s", p.State, lids)
