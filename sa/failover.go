@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/porthint"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -35,8 +36,8 @@ type locator struct {
 	reads  atomic.Uint64 // that have begun
 }
 
-// localPort returns the port as read within maxAge, or since the call. The
-// caller must not change its tables.
+// localPort returns the port as read within maxAge, or since the call. Of its
+// tables only the first GID is sure to be there, and the caller must not change it.
 func (l *locator) localPort(ctx context.Context, maxAge time.Duration) (umad.LocalPort, error) {
 	begun := l.reads.Load()
 	select {
@@ -50,7 +51,7 @@ func (l *locator) localPort(ctx context.Context, maxAge time.Duration) (umad.Loc
 		return l.port, nil
 	}
 	l.reads.Add(1)
-	port, err := l.transport.Info(ctx)
+	port, err := l.transport.Info(porthint.SkipTables(ctx, l.transport))
 	if err != nil {
 		l.readAt = time.Time{}
 		return umad.LocalPort{}, fmt.Errorf("read the local port: %w", err)
