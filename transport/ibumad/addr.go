@@ -135,6 +135,15 @@ func (e *endpoint) remote(h *header, isSMP bool) umad.Addr {
 
 // info reads the port's present state.
 func (e *endpoint) info() (umad.LocalPort, error) {
+	info, err := e.addresses()
+	if err == nil {
+		info.PKeys, info.GIDs = e.pkeys.values(), e.gids.values()
+	}
+	return info, err
+}
+
+// addresses is info without the P_Keys, and with the first GID alone.
+func (e *endpoint) addresses() (umad.LocalPort, error) {
 	var p Port
 	f := &folder{path: e.dir}
 	p.readAddressing(f)
@@ -149,14 +158,12 @@ func (e *endpoint) info() (umad.LocalPort, error) {
 		LID:      p.LID,
 		LMC:      p.LMC,
 		SM:       p.smAddr(),
-		PKeys:    e.pkeys.values(),
-		GIDs:     e.gids.values(),
 	}
 	if !info.LID.IsUnicast() {
 		info.LID = 0
 	}
-	if len(info.GIDs) > 0 {
-		info.GUID = info.GIDs[0].GUID()
+	if gid := e.gids.first(); !gid.IsZero() {
+		info.GUID, info.GIDs = gid.GUID(), []mad.GID{gid}
 	}
 	return info, nil
 }

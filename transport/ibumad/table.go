@@ -147,6 +147,13 @@ func (t *table[T]) values() []T {
 	return slices.Clip(values[:used])
 }
 
+// first returns what slot 0 holds now.
+func (t *table[T]) first() T {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.slot(0, time.Now(), 0).value
+}
+
 // valueAt returns a slot's value, or zero if it is empty. indexOf then prefers
 // that slot, so a reply leaves through the one its request came in by even if
 // the value is there twice, as a GID is for RoCE v1 and v2.

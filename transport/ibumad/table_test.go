@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/porthint"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -60,6 +61,19 @@ func TestTableIsNotReadEachTime(t *testing.T) {
 				t.Errorf("%s once a second for %d s read %d slots", name, seconds, *reads)
 			}
 		})
+	}
+}
+
+func TestSAClientSparesThePKeyTable(t *testing.T) {
+	h := newHost(t)
+	port, reads := likeMLX5(h, "0xffff")
+	brief, err := port.Info(porthint.SkipTables(h.Context(), port))
+	if err != nil || *reads != 0 {
+		t.Fatalf("read %d slots: %v", *reads, err)
+	}
+	whole, err := port.Info(h.Context())
+	if err != nil || brief.LID != whole.LID || brief.SM != whole.SM || brief.GUID != whole.GUID || !slices.Equal(brief.GIDs, whole.GIDs[:1]) {
+		t.Errorf("got %+v, but the port is %+v: %v", brief, whole, err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/ibwire/ibwire/internal/eventhub"
+	"github.com/ibwire/ibwire/internal/porthint"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -163,7 +164,11 @@ func (t *Transport) Info(ctx context.Context) (umad.LocalPort, error) {
 	if err := t.usable(ctx); err != nil {
 		return umad.LocalPort{}, err
 	}
-	info, err := t.gsi.info()
+	read := t.gsi.info
+	if porthint.MaySkipTables(ctx, t) {
+		read = t.gsi.addresses
+	}
+	info, err := read()
 	if gone := t.monitor.checkPresent(); gone != nil {
 		return umad.LocalPort{}, gone
 	}
