@@ -3,11 +3,8 @@ package main
 import (
 	_ "embed"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/ibwire/ibwire/internal/lab"
@@ -99,21 +96,5 @@ func iterator(r *run) {
 	}
 	for _, count := range counts[1:] {
 		r.ratio(fmt.Sprintf("time for %d records, against %d", count, count/10), metric(count, "ns/op")/1e6, metric(count/10, "ns/op")/1e6, " ms", atMost(12))
-	}
-}
-
-func kernel(r *run) {
-	root := strings.TrimSpace(lab.Output(r, lab.Command(r, "go", "list", "-m", "-f", "{{.Dir}}", module)))
-	output := lab.Output(r, lab.Command(r, filepath.Join(root, "internal/lab/bin/kernel-tests"), "--bench"))
-	if output == "" {
-		r.Fatalf("kernel-tests printed no figure")
-	}
-	for line := range strings.Lines(output) {
-		var result struct {
-			Work       string
-			Ours, Peer float64
-		}
-		r.check(json.Unmarshal([]byte(line), &result))
-		r.ratio(result.Work+", against libibumad", result.Ours, result.Peer, "/s", target{})
 	}
 }

@@ -24,6 +24,7 @@ type benchmark struct {
 }
 
 var benchmarks = []benchmark{
+	{"infiniband", infiniBand},
 	{"portinfo", portInfo},
 	{"allocations", allocations},
 	{"rmpp", rmppCopy},
@@ -33,7 +34,8 @@ var benchmarks = []benchmark{
 	{"discover", discover},
 	{"startup", startup},
 	{"scale", scale},
-	{"kernel", kernel},
+	{"subnet", subnetScale},
+	{"kernel", softRoCE},
 }
 
 func main() {

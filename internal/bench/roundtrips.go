@@ -29,8 +29,8 @@ func roundTrips(r *run) {
 		{"on a Conn", connRate, 1, atLeast(10)},
 		{"on a Conn", connRate, 32, atLeast(10)},
 		{"through smp.Client", clientRate, 1, atLeast(10)},
-		// Here the client's 32 goroutines cost more than the simulator does.
-		{"through smp.Client", clientRate, 32, target{}},
+		{"through smp.Client", clientRate, 32, atLeast(10)},
+		{"through smp.Pipeline", pipelineRate, 32, atLeast(10)},
 	} {
 		rate := medians(
 			func() float64 { return c.rate(r, ours, c.window, 10*total) },
@@ -98,4 +98,25 @@ func clientRate(r *run, t umad.Transport, window, total int) float64 {
 	})
 	r.check(errors.Join(errs...))
 	return float64(total) / took
+}
+
+func pipelineRate(r *run, t umad.Transport, window, total int) float64 {
+	c := must(smp.NewClient(r.ctx, t, &smp.Config{Agent: umad.Config{Window: window}}))
+	defer c.Close()
+	pipeline, nodes, route := smp.NewPipeline[*smp.NodeInfo](r.ctx), make([]smp.NodeInfo, window), smp.Direct(1)
+	defer pipeline.Close()
+	return float64(total) / seconds(func() {
+		for i := range nodes {
+			pipeline.Start(c, mad.MethodGet, route, 0, &nodes[i], &nodes[i])
+		}
+		for started := window; pipeline.Len() > 0; started++ {
+			node := must(pipeline.Next())
+			if node.NodeType != smp.Switch {
+				r.Fatalf("the neighbour is a %v", node.NodeType)
+			}
+			if started < total {
+				pipeline.Start(c, mad.MethodGet, route, 0, node, node)
+			}
+		}
+	})
 }

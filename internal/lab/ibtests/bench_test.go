@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/internal/lab"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/ibumad"
 )
 
 // These benchmarks print the JSON lines of ib-tests --bench.
@@ -77,4 +81,33 @@ func BenchmarkDiscover(b *testing.B) {
 		compare(fmt.Sprintf("discover with %s of delay, against %s", c.delay, c.peer), c.target,
 			timed(b, "ibwire discover", whole), timed(b, c.peer, whole))
 	}
+}
+
+func BenchmarkPipeline(b *testing.B) {
+	const count, window = 2048, 16
+	startFabric(b, "--sim fattree:12x3 host0")
+	client := closing(b, must(smp.NewClient(b.Context(), open(b, ibumad.Config{}), nil))(b))
+	ours := func() time.Duration {
+		pipeline := smp.NewPipeline[*smp.NodeInfo](b.Context())
+		defer pipeline.Close()
+		start, route := time.Now(), smp.Direct(1)
+		for i := range count + window {
+			var node *smp.NodeInfo
+			var err error
+			if i < window {
+				node = new(smp.NodeInfo)
+			} else if node, err = pipeline.Next(); err != nil || node.NodeType != smp.Switch {
+				b.Fatalf("got %v: %v", node, err)
+			}
+			if i < count {
+				pipeline.Start(client, mad.MethodGet, route, 0, node, node)
+			}
+		}
+		return time.Since(start)
+	}
+	peer := func() time.Duration {
+		rate := must(strconv.ParseFloat(strings.TrimSpace(run(b, "umadpeer smps %s %d %d", first, count, window)), 64))(b)
+		return time.Duration(count / rate * float64(time.Second))
+	}
+	compare(fmt.Sprintf("%d round trips, %d in flight, against libibumad", count, window), 1, ours, peer)
 }
