@@ -8,4 +8,29 @@
 // Every fabric has socket names and a directory of its own, so tests may run
 // side by side. Every child process ends with its test, even if the test
 // binary is killed. A program that is missing or fails ends the test.
+//
+// # Where the peers are wrong
+//
+// These were seen in ibsim 0.10, OpenSM 3.3.23 and infiniband-diags 44.
+//
+// libumad2sim, the preload library:
+//   - cuts every table to 256 bytes, and corrupts bytes 224-255 of each MAD that
+//     it receives, so only 168 bytes of SA records arrive intact;
+//   - has no timers and does not retry;
+//   - crashes on a MAD of a class that the program has no agent for, and waits
+//     for ever if no simulator is listening.
+//
+// ibsim:
+//   - serves nobody while any client's socket is full;
+//   - ignores port GUIDs in the topology, and loads NDR as SDR;
+//   - leaves the hop pointer 0, ignores SMPs that are only partly directed, and
+//     checks no M_Key;
+//   - times out on an unknown attribute instead of returning status 0x000c, and
+//     looks at only the low four bits of the class;
+//   - fills 64 bytes of a performance attribute, so PortMulticastRcvPkts reads 0;
+//   - does not count Unlink as a link down, or reset the extended PortRcvPkts;
+//   - stops traffic through a disabled port, but leaves it Active and raises no trap.
+//
+// libibmad prints the value of VL15Dropped as QP1Dropped. OpenSM does not answer
+// an SA request for an unknown attribute.
 package lab
