@@ -18,13 +18,19 @@ const module = "github.com/ibwire/ibwire/"
 
 var root = os.DirFS("../..")
 
-// allowedImports reads the quoted names in the first and last column of the table of packages.
-func allowedImports(t *testing.T) map[string][]string {
+// A row is a package's place in the table.
+type row struct {
+	number  int
+	modules []string
+}
+
+// readRows reads the quoted names in the first and last column of the table of packages.
+func readRows(t *testing.T) map[string]row {
 	text, err := fs.ReadFile(root, "docs/architecture.md")
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, table, _ := strings.Cut(string(text), "| Package | Job | Imports |\n")
+	_, table, _ := strings.Cut(string(text), "| Packages | Job | Modules |\n")
 	table, _, _ = strings.Cut(table, "\n\n")
 	quoted := regexp.MustCompile("`([^`]+)`")
 	names := func(cell string) (out []string) {
@@ -33,14 +39,14 @@ func allowedImports(t *testing.T) map[string][]string {
 		}
 		return out
 	}
-	allowed := map[string][]string{}
-	for row := range strings.Lines(table) {
-		cells := strings.Split(row, "|")
+	rows := map[string]row{}
+	for number, line := range strings.Split(table, "\n") {
+		cells := strings.Split(line, "|")
 		for _, name := range names(cells[1]) {
-			allowed[name] = names(cells[3])
+			rows[name] = row{number, names(cells[3])}
 		}
 	}
-	return allowed
+	return rows
 }
 
 // importsByPackage parses every file but tests, whatever its build constraints.
@@ -71,35 +77,33 @@ func importsByPackage(t *testing.T) map[string][]string {
 }
 
 func TestImportsFollowTheTable(t *testing.T) {
-	allowed, imports := allowedImports(t), importsByPackage(t)
-	for pkg := range allowed {
+	rows, imports := readRows(t), importsByPackage(t)
+	for pkg := range rows {
 		if imports[pkg] == nil {
 			t.Errorf("the table lists %s, which does not exist", pkg)
 		}
 	}
 	for pkg, paths := range imports {
-		names, listed := allowed[pkg]
+		own, listed := rows[pkg]
 		isExample := strings.HasPrefix(pkg, "examples/")
-		for _, imported := range paths {
+		if !listed && !isExample && !strings.HasPrefix(pkg, "internal/") {
+			t.Errorf("%s has no row", pkg)
+		}
+		for _, imported := range slices.Compact(slices.Sorted(slices.Values(paths))) {
 			name, isOurs := strings.CutPrefix(imported, module)
-			first, _, _ := strings.Cut(imported, "/")
+			host, _, _ := strings.Cut(imported, "/")
+			other, otherListed := rows[name]
 			switch {
 			case imported == "C":
 				t.Errorf("%s uses cgo", pkg)
 			case isExample && isOurs && strings.HasPrefix(name, "internal/"):
 				t.Errorf("%s imports %s, which users cannot", pkg, name)
-			case isExample, !strings.Contains(first, "."):
-			case !listed && strings.HasPrefix(pkg, "internal/"): // a tool, since no row may import what has none
-			case !slices.ContainsFunc(names, func(n string) bool { return name == n || !isOurs && strings.HasPrefix(name, n+"/") }):
-				t.Errorf("%s imports %s, which its row does not list", pkg, name)
-			case isOurs && !hasKey(allowed, name):
-				t.Errorf("%s imports %s, which has no row", pkg, name)
+			case !listed, !strings.Contains(host, "."):
+			case isOurs && (!otherListed || other.number >= own.number):
+				t.Errorf("%s imports %s, which is in no row above its own", pkg, name)
+			case !isOurs && !slices.ContainsFunc(own.modules, func(m string) bool { return strings.HasPrefix(name+"/", m+"/") }):
+				t.Errorf("%s imports %s, which its row does not name", pkg, name)
 			}
 		}
 	}
-}
-
-func hasKey(m map[string][]string, key string) bool {
-	_, ok := m[key]
-	return ok
 }
