@@ -154,6 +154,13 @@ func TestPrintingIsSafe(t *testing.T) {
 	})
 }
 
+// isKeyName leaves out P_Keys and Q_Keys, which are addresses.
+func isKeyName(name string) bool {
+	name = wire.FoldName(name[strings.LastIndex(name, ".")+1:])
+	return strings.HasSuffix(name, "key") && !strings.HasSuffix(name, "pkey") && !strings.HasSuffix(name, "qkey") &&
+		name != "key" && name != "partitionkey" // the Key of trap 257 is one of those two
+}
+
 func TestKeysDoNotShow(t *testing.T) {
 	eachSchema(t, func(t *testing.T, s *mad.Schema, random func(int) []byte) {
 		a, b := s.New(), random(s.Size)
@@ -161,7 +168,7 @@ func TestKeysDoNotShow(t *testing.T) {
 		before := fmt.Sprint(printed(t, a))
 		redacted := slices.Clone(b)
 		for f := range s.Leaves() {
-			if isKey := slices.Contains([]string{"M_Key", "SM_Key", "ServiceKey"}, f.Name[strings.LastIndex(f.Name, ".")+1:]); isKey != f.Secret {
+			if isKey := isKeyName(f.Name); isKey != f.Secret {
 				t.Errorf("%s: Secret is %v", f.Name, f.Secret)
 			} else if isKey {
 				copy(f.Bytes(b), random(f.Width/8))

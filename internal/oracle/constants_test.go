@@ -18,7 +18,7 @@ import (
 
 // evaluate returns the value of each C expression.
 func evaluate(t *testing.T, expressions []string) map[string]uint64 {
-	lines := runC(t, "U("+strings.Join(expressions, ");\nU(")+");\n", nil)
+	lines := runC(t, "", "U("+strings.Join(expressions, ");\nU(")+");\n", nil)
 	out := map[string]uint64{}
 	for i, expression := range expressions {
 		out[expression], _ = strconv.ParseUint(lines[i], 16, 64)
@@ -40,13 +40,13 @@ func constants(t *testing.T, pattern, convert string) []string {
 }
 
 func TestMaskBitsAgreeWithOpenSM(t *testing.T) {
-	table := readTable(t, "masks.txt")
+	table := readTables(t, "masks.txt")
 	theirs := evaluate(t, constants(t, `IB_[A-Z]+_COMPMASK_\w+`, "cl_ntoh64"))
 	ours := map[string]uint64{} // the bits in use, by the constants' prefix
 	for _, s := range schemas() {
 		for f := range s.Leaves() {
 			rows, i := table[s.Name].readings(f.Name)
-			for _, row := range rows {
+			for _, row := range slices.DeleteFunc(rows, isUnchecked) {
 				prefix := table[s.Name].argument
 				name := fmt.Sprintf("cl_ntoh64(IB_%s_COMPMASK_%s)", prefix, strings.ReplaceAll(row, "[i]", strconv.Itoa(i)))
 				if want, ok := theirs[name]; !ok || f.Mask != want {
@@ -96,6 +96,7 @@ func TestConstantsAgreeWithOpenSM(t *testing.T) {
 		"cl_ntoh16(IB_PM_EXT_WIDTH_SUPPORTED)":                uint64(pma.CapExtendedWidth),
 		"cl_ntoh16(IB_PM_EXT_WIDTH_NOIETF_SUP)":               uint64(pma.CapExtendedWidthNoIETF),
 		"cl_ntoh16(IB_PM_PC_XMIT_WAIT_SUP)":                   uint64(pma.CapPortXmitWait),
+		"cl_ntoh16(IS_PM_RSFEC_COUNTERS_SUP)":                 uint64(pma.CapRSFECCounters),
 		"cl_ntoh16(IB_PM_IS_QP1_DROP_SUP)":                    uint64(pma.CapQP1Dropped),
 		"cl_ntoh32(IB_PM_IS_ADDL_PORT_CTRS_EXT_SUP)":          uint64(pma.Cap2AdditionalCounters),
 	}
@@ -108,39 +109,9 @@ func TestConstantsAgreeWithOpenSM(t *testing.T) {
 	for w := mad.Width1x; w <= mad.Width2x; w <<= 1 {
 		want[fmt.Sprint("IB_LINK_WIDTH_ACTIVE_", w.Lanes(), "X")] = uint64(w)
 	}
-	for _, s := range schemas() {
-		if name, ok := attributeIDs[s.Name]; ok {
-			if !strings.Contains(name, "ATTR_") && !strings.HasPrefix(name, "IB_") {
-				name = "cl_ntoh16(IB_MAD_ATTR_" + name + ")"
-			}
-			want[name] = uint64(s.ID)
-		} else if s.ID != 0 {
-			t.Errorf("attributeIDs lacks %s", s.Name)
-		}
-	}
 	for name, theirs := range evaluate(t, slices.Sorted(maps.Keys(want))) {
 		if theirs != want[name] {
 			t.Errorf("%s is %#x, and ours is %#x", name, theirs, want[name])
 		}
 	}
-}
-
-// attributeIDs names each ID by its IB_MAD_ATTR_ constant in ib_types.h, or in full.
-var attributeIDs = map[string]string{
-	"ClassPortInfo": "CLASS_PORT_INFO", "Notice": "NOTICE", "InformInfo": "INFORM_INFO",
-	"NodeDescription": "NODE_DESC", "NodeInfo": "NODE_INFO", "SwitchInfo": "SWITCH_INFO", "GUIDInfo": "GUID_INFO",
-	"PortInfo": "PORT_INFO", "P_KeyTable": "P_KEY_TABLE", "SLtoVLMappingTable": "SLVL_TABLE",
-	"VLArbitrationTable": "VL_ARBITRATION", "LinearForwardingTable": "LIN_FWD_TBL", "RandomForwardingTable": "RND_FWD_TBL",
-	"MulticastForwardingTable": "MCAST_FWD_TBL", "SMInfo": "SM_INFO", "LedInfo": "LED_INFO",
-	"PortInfoExtended": "IB_ATTR_PORT_INFO_EXT", "MlnxExtPortInfo": "MLNX_EXTENDED_PORT_INFO",
-	"PortCounters": "PORT_CNTRS", "PortCountersExtended": "PORT_CNTRS_EXT",
-	"PortRcvErrorDetails": "IB_GSI_PORT_RCV_ERROR_DETAILS", "PortXmitDiscardDetails": "IB_GSI_PORT_XMIT_DISCARD_DETAILS",
-	"NodeRecord": "NODE_RECORD", "PortInfoRecord": "PORTINFO_RECORD", "SLtoVLMappingTableRecord": "SLVL_RECORD",
-	"SwitchInfoRecord": "SWITCH_INFO_RECORD", "LinearForwardingTableRecord": "LFT_RECORD",
-	"RandomForwardingTableRecord": "IB_SA_ATTR_RFTRECORD", "MulticastForwardingTableRecord": "MFT_RECORD",
-	"SMInfoRecord": "SMINFO_RECORD", "LinkRecord": "LINK_RECORD", "GUIDInfoRecord": "GUIDINFO_RECORD",
-	"ServiceRecord": "SERVICE_RECORD", "P_KeyTableRecord": "PKEY_TBL_RECORD", "PathRecord": "PATH_RECORD",
-	"VLArbitrationTableRecord": "VLARB_RECORD", "MCMemberRecord": "MCMEMBER_RECORD", "TraceRecord": "TRACE_RECORD",
-	"MultiPathRecord": "MULTIPATH_RECORD", "ServiceAssociationRecord": "SVC_ASSOCIATION_RECORD",
-	"InformInfoRecord": "INFORM_INFO_RECORD", "PortInfoExtendedRecord": "UMAD_SA_ATTR_PORT_INFO_EXT_REC",
 }

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,16 +75,15 @@ func clearUnknown(v reflect.Value) {
 func readingsBy(table map[string]*section, s *mad.Schema, tshark bool) []reading {
 	var all []reading
 	for f := range s.Leaves() {
-		readings, _ := readingsOf(table, s.Name, f.Name, "b")
-		all = append(all, readings...)
+		all = append(all, readingsOf(table, s.Name, f.Name, "b")...)
 	}
-	return slices.DeleteFunc(all, func(r reading) bool { return r.byTshark() != tshark })
+	return slices.DeleteFunc(all, func(r reading) bool { return r.byTshark() != tshark || r.byTest() || isUnchecked(r.how) })
 }
 
-// runC runs body as main, after the prelude, and returns its lines.
-func runC(t *testing.T, body string, input []byte) []string {
-	source := readFile(t, "testdata/prelude.c") + "int main(void) {\n" + body + "return 0;\n}\n"
-	cmd := lab.Command(t, lab.CompileC(t, source, "-O0", "-w", "-I/usr/include/infiniband", "-libmad"))
+// runC runs body as main, after the prelude and includes, and returns its lines.
+func runC(t *testing.T, includes, body string, input []byte) []string {
+	source := readFile(t, "testdata/prelude.c") + includes + "\nint main(void) {\n" + body + "return 0;\n}\n"
+	cmd := lab.Command(t, lab.CompileC(t, source, "-O0", "-w", "-I/usr/include/infiniband", "-Itestdata/layouts", "-libmad"))
 	cmd.Stdin = bytes.NewReader(input)
 	return strings.Fields(lab.Output(t, cmd))
 }
@@ -98,12 +98,36 @@ func (m mismatches) compare(t *testing.T, s sample, r reading, got string) {
 	}
 }
 
+// Each file gets a program of its own, so that the headers of two classes cannot clash.
 func TestFieldsAgreeWithC(t *testing.T) {
-	table := readTable(t, "layouts.txt")
+	table, byFile := readTables(t, layoutFiles), map[string][]*mad.Schema{}
+	for _, s := range schemas() {
+		if section := table[s.Name]; section != nil {
+			byFile[section.file] = append(byFile[section.file], s)
+		}
+	}
+	for file, layouts := range byFile {
+		t.Run(filepath.Base(file), func(t *testing.T) {
+			includes := strings.Join(regexp.MustCompile(`(?m)^#include .*`).FindAllString(readFile(t, file), -1), "\n")
+			compareWithC(t, table, includes, layouts)
+		})
+	}
+}
+
+// idReadings returns the C readings of the attribute's ID.
+func idReadings(table map[string]*section, s *mad.Schema) []string {
+	rows, _ := table[s.Name].readings(idRow)
+	return slices.DeleteFunc(rows, func(how string) bool { return !strings.HasPrefix(how, "U(") })
+}
+
+func compareWithC(t *testing.T, table map[string]*section, includes string, layouts []*mad.Schema) {
 	var body strings.Builder
 	var input []byte
-	body.WriteString("static uint8_t buffer[1024], *b = buffer + 256;\n")
-	for _, s := range schemas() {
+	body.WriteString("static uint8_t buffer[4096], *b = buffer + 256;\n")
+	for _, s := range layouts {
+		for _, how := range idReadings(table, s) {
+			body.WriteString(how + ";\n")
+		}
 		fmt.Fprintf(&body, "for (int n = 0; n < %d && fread(b, %d, 1, stdin); n++) {\n", 2*rounds, s.Size)
 		for _, r := range readingsBy(table, s, false) {
 			fmt.Fprintf(&body, "{ %s *p = (void *)(%s); int i = %d; %s; }\n", r.cType, r.base, r.index, r.how)
@@ -113,8 +137,14 @@ func TestFieldsAgreeWithC(t *testing.T) {
 			input = append(input, sample.bytes...)
 		}
 	}
-	lines, count, seen := runC(t, body.String(), input), 0, mismatches{}
-	for _, s := range schemas() {
+	lines, count, seen := runC(t, includes, body.String(), input), 0, mismatches{}
+	for _, s := range layouts {
+		for _, how := range idReadings(table, s) {
+			if lines[0] != strconv.FormatUint(uint64(s.ID), 16) {
+				t.Errorf("%s has ID %v, and %s is 0x%s", s.Name, s.ID, how, lines[0])
+			}
+			lines = lines[1:]
+		}
 		readings := readingsBy(table, s, false)
 		count += len(readings)
 		for _, sample := range samples(t, s) {
@@ -128,7 +158,7 @@ func TestFieldsAgreeWithC(t *testing.T) {
 }
 
 func TestFieldsAgreeWithTshark(t *testing.T) {
-	table := readTable(t, "layouts.txt")
+	table := readTables(t, layoutFiles)
 	name := func(r reading) string { return "infiniband." + r.how[2:len(r.how)-1] }
 	var all []sample
 	var columns []string

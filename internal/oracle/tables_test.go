@@ -1,8 +1,9 @@
 package oracle
 
 import (
+	"cmp"
 	"encoding/hex"
-	"maps"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -12,25 +13,30 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
-
 	"github.com/ibwire/ibwire/internal/catalog"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
 
-// schemas returns every generated layout, those with no attribute ID too.
-func schemas() []*mad.Schema {
-	all := catalog.Builtin().Schemas()
-	for _, a := range []mad.Attribute{
-		&mad.SMHeader{}, &mad.DirectedHeader{}, &mad.DirectedPaths{}, &mad.SAHeader{}, &mad.VendorHeader{},
-		&smp.GIDDetails{}, &smp.LinkStateDetails{}, &smp.PortErrorDetails{}, &smp.LocalChangeDetails{},
-		&smp.SystemImageDetails{}, &smp.BadMKeyDetails{}, &smp.BadKeyDetails{}, &smp.SwitchBadPKeyDetails{},
-	} {
-		all = append(all, a.Schema())
+// parts are the layouts that the catalogue lacks, since no attribute ID names them.
+var parts []*mad.Schema
+
+// addParts lets a class list its parts in a file of its own: var _ = addParts(...).
+func addParts(layouts ...mad.Attribute) bool {
+	for _, a := range layouts {
+		parts = append(parts, a.Schema())
 	}
-	return all
+	return true
 }
+
+var _ = addParts(
+	&mad.SMHeader{}, &mad.DirectedHeader{}, &mad.DirectedPaths{}, &mad.SAHeader{}, &mad.VendorHeader{},
+	&smp.GIDDetails{}, &smp.LinkStateDetails{}, &smp.PortErrorDetails{}, &smp.LocalChangeDetails{},
+	&smp.SystemImageDetails{}, &smp.BadMKeyDetails{}, &smp.BadKeyDetails{}, &smp.SwitchBadPKeyDetails{},
+)
+
+// schemas returns every generated layout.
+func schemas() []*mad.Schema { return slices.Concat(catalog.Builtin().Schemas(), parts) }
 
 func readFile(t *testing.T, name string) string {
 	t.Helper()
@@ -49,33 +55,52 @@ func TestSchemasHasEveryLayout(t *testing.T) {
 		generated += strings.Count(readFile(t, name), "\nvar schema")
 	}
 	if len(schemas()) != generated {
-		t.Errorf("schemas lists %d layouts of %d", len(schemas()), generated)
+		t.Errorf("the catalogue and addParts list %d layouts of %d", len(schemas()), generated)
 	}
 }
 
 // A section is the rows under one heading of a table in testdata.
 type section struct {
+	file     string
 	argument string      // the heading's second word
 	offset   int         // of our bytes in what the oracle reads
 	rows     [][2]string // field and reading
 }
 
-var heading = regexp.MustCompile(`^\[(\w+) ?(\w*)\](?: HEADER\((\d+)\))?$`)
+const (
+	layoutFiles = "layouts/*.txt"
+	idRow       = "@ID"
+	defaultRow  = "*"
+)
 
-func readTable(t *testing.T, name string) map[string]*section {
+var heading = regexp.MustCompile(`^\[(\w+) ?([\w ]*)\](?: HEADER\((\d+)\))?$`)
+
+// readTables returns the sections of the files that match pattern, by Schema name.
+func readTables(t *testing.T, pattern string) map[string]*section {
+	files, err := filepath.Glob("testdata/" + pattern)
+	must(t, err)
 	table := map[string]*section{}
-	var current *section
-	for line := range strings.SplitSeq(readFile(t, "testdata/"+name), "\n") {
-		if m := heading.FindStringSubmatch(line); m != nil {
-			current = &section{argument: m[2]}
-			current.offset, _ = strconv.Atoi(m[3])
-			table[m[1]] = current
-		} else if field, reading, ok := strings.Cut(line, " "); ok && field != "#" {
-			current.rows = append(current.rows, [2]string{field, reading})
+	for _, file := range files {
+		var current *section
+		for line := range strings.SplitSeq(readFile(t, file), "\n") {
+			field, reading, isRow := strings.Cut(line, " ")
+			switch m := heading.FindStringSubmatch(line); {
+			case line == "" || line[0] == '#':
+			case m != nil && table[m[1]] == nil:
+				current = &section{file: file, argument: m[2]}
+				current.offset, _ = strconv.Atoi(m[3])
+				table[m[1]] = current
+			case m == nil && isRow && current != nil:
+				current.rows = append(current.rows, [2]string{field, strings.TrimSpace(reading)})
+			default:
+				t.Fatalf("%s: %q is neither a new heading nor a row under one", file, line)
+			}
 		}
 	}
 	return table
 }
+
+func isUnchecked(how string) bool { return strings.HasPrefix(how, "NONE(") }
 
 var index = regexp.MustCompile(`\[(\d+)\]`)
 
@@ -104,70 +129,88 @@ type reading struct {
 }
 
 func (r reading) byTshark() bool { return strings.HasPrefix(r.how, "T(") }
+func (r reading) byTest() bool   { return strings.HasPrefix(r.how, "BY(") }
 
 var nesting = regexp.MustCompile(`^IN\((\w+), (\w+)\)$`)
 
-// readingsOf returns how the oracles read a leaf of the named layout at base. With
-// none, owner is the innermost layout and field that the table lacks.
-func readingsOf(table map[string]*section, name, leaf, base string) (readings []reading, owner string) {
+// readingsOf returns how the oracles read a leaf of the named layout at base.
+func readingsOf(table map[string]*section, name, leaf, base string) (readings []reading) {
 	s := table[name]
 	if s == nil {
-		return nil, name + "." + leaf
+		return nil
 	}
 	base += "-" + strconv.Itoa(s.offset)
 	outer, inner, _ := strings.Cut(leaf, ".")
-	if rows, _ := s.readings(outer); inner != "" && rows != nil {
+	if rows, _ := s.readings(outer); inner != "" && rows != nil && nesting.MatchString(rows[0]) {
 		m := nesting.FindStringSubmatch(rows[0])
-		readings, owner = readingsOf(table, m[1], inner, base+"+offsetof("+s.argument+","+m[2]+")")
+		readings = readingsOf(table, m[1], inner, base+"+offsetof("+s.argument+","+m[2]+")")
 		for i := range readings {
 			readings[i].leaf = leaf
 		}
-		return readings, owner
+		return readings
 	}
 	rows, i := s.readings(leaf)
-	for _, how := range rows {
-		readings = append(readings, reading{leaf, how, i, s.argument, base})
+	if rows == nil {
+		rows, _ = s.readings(defaultRow)
 	}
-	return readings, name + "." + leaf
+	for _, how := range rows {
+		readings = append(readings, reading{leaf, how, i, cmp.Or(s.argument, "uint8_t"), base})
+	}
+	return readings
 }
 
-// documented returns the code spans of the first column under a heading of the manual.
-func documented(t *testing.T, title string) []string {
-	_, text, _ := strings.Cut(readFile(t, "../../docs/attributes.md"), "\n### "+title+"\n")
-	text, _, _ = strings.Cut(text, "\n#")
-	var names []string
-	for _, cell := range regexp.MustCompile(`(?m)^\|[^|]*`).FindAllString(text, -1) {
-		for _, m := range regexp.MustCompile("`([^`]+)`").FindAllStringSubmatch(cell, -1) {
-			names = append(names, m[1])
+// testNames returns the name of every test in the repository.
+func testNames(t *testing.T) map[string]bool {
+	names := map[string]bool{}
+	must(t, filepath.WalkDir("../..", func(name string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(name, "_test.go") {
+			for _, rest := range strings.Split(readFile(t, name), "\nfunc Test")[1:] {
+				test, _, _ := strings.Cut(rest, "(")
+				names["Test"+test] = true
+			}
 		}
-	}
-	slices.Sort(names)
+		return err
+	}))
 	return names
 }
 
-func TestWhatNoOracleCoversIsDocumented(t *testing.T) {
-	layouts, masks := readTable(t, "layouts.txt"), readTable(t, "masks.txt")
-	manual := readFile(t, "../../docs/attributes.md")
-	fields, bits := map[string]bool{}, map[string]bool{}
+func TestEveryFieldHasAnOracleOrAReason(t *testing.T) {
+	layouts, masks, tests := readTables(t, layoutFiles), readTables(t, "masks.txt"), testNames(t)
+	var fields, unchecked int
 	for _, s := range schemas() {
-		if !strings.Contains(manual, "`"+s.Name+"`") {
-			t.Errorf("docs/attributes.md does not name %s", s.Name)
-		}
+		rows := map[string][]reading{}
 		for f := range s.Leaves() {
-			if readings, owner := readingsOf(layouts, s.Name, f.Name, ""); readings == nil {
-				fields[index.ReplaceAllString(owner, "")] = true
+			rows[index.ReplaceAllString(f.Name, "[i]")] = readingsOf(layouts, s.Name, f.Name, "")
+			if bits, _ := masks[s.Name].readings(f.Name); bits == nil && f.Mask != 0 {
+				t.Errorf("masks.txt has no row for %s.%s", s.Name, f.Name)
 			}
-			if rows, _ := masks[s.Name].readings(f.Name); rows == nil && f.Mask != 0 {
-				bits[s.Name+"."+f.Name] = true
+		}
+		for _, readings := range rows {
+			if fields++; len(readings) > 0 && isUnchecked(readings[0].how) {
+				unchecked++
+			}
+		}
+		if s.ID != 0 {
+			rows[idRow] = readingsOf(layouts, s.Name, idRow, "")
+		}
+		for name, readings := range rows {
+			if readings == nil {
+				t.Errorf("testdata/layouts has no row for %s.%s", s.Name, name)
+			}
+			for _, r := range readings {
+				if r.how == "NONE()" || r.byTest() && !tests[r.how[3:len(r.how)-1]] {
+					t.Errorf("%s.%s: %s gives no reason, or names no test", s.Name, name, r.how)
+				}
+			}
+		}
+		// A misspelt row would check nothing, and leave its field to the default.
+		for _, row := range cmp.Or(layouts[s.Name], &section{}).rows {
+			if _, ok := rows[row[0]]; !ok && row[0] != defaultRow && !nesting.MatchString(row[1]) {
+				t.Errorf("%s has no field %s", s.Name, row[0])
 			}
 		}
 	}
-	if diff := cmp.Diff(documented(t, "Fields"), slices.Sorted(maps.Keys(fields))); diff != "" {
-		t.Errorf("fields with no oracle (-documented +actual):\n%s", diff)
-	}
-	if diff := cmp.Diff(documented(t, "Component-mask bits"), slices.Sorted(maps.Keys(bits))); diff != "" {
-		t.Errorf("mask bits with no oracle (-documented +actual):\n%s", diff)
-	}
+	t.Logf("%d fields, an array counting once; %d have no oracle", fields, unchecked)
 }
 
 // eachValue pairs each leaf of a's Schema with its place in the Go struct.

@@ -1,4 +1,4 @@
-// The start of each program that the tests make from layouts.txt and masks.txt.
+// The start of each program that the tests make from layouts/ and masks.txt.
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
