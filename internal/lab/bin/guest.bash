@@ -7,6 +7,8 @@ PATH=$PATH:/usr/sbin:/sbin
 # only when a device is created, so crc32_generic is not a declared dependency.
 infiniband_modules=(ib_core ib_uverbs ib_umad)
 roce_modules=(crc32_generic udp_tunnel ip6_udp_tunnel veth "${infiniband_modules[@]}" rdma_rxe)
+# These take classes away from user space, so a guest has them only after modprobe.
+optional_modules=(ib_cm rdma_ucm ib_srpt)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ibwire/kernels
 
 die() {
@@ -56,22 +58,36 @@ unpack_image() {
 	cp "$1" "$2"
 }
 
-# Leaves the image and the uncompressed modules in directory $1.
+# Copies module $1 of the unpacked package, uncompressed, into directory $2.
+copy_module() {
+	local file
+	file=$(find "$tmp/kernel" -name "$1.ko" -o -name "$1.ko.xz")
+	[[ $file ]] || die "$package has no module $1"
+	xz -dcf "$file" >"$2/$1.ko"
+}
+
+copy_module_with_dependencies() {
+	local module
+	[[ ! -f $2/$1.ko ]] || return 0
+	copy_module "$1" "$2"
+	for module in $(modinfo -F depends "$2/$1.ko" | tr , ' '); do copy_module_with_dependencies "$module" "$2"; done
+}
+
+# Leaves the image and the modules in directory $1, the optional ones in lib/modules.
 fetch_kernel() {
-	local module file
+	local module release=${package#linux-image-}
 	unpack_packages "$tmp/kernel" "$package"
 	unpack_image "$tmp"/kernel/boot/vmlinuz-* "$1/image"
-	for module in "${roce_modules[@]}"; do
-		file=$(find "$tmp/kernel" -name "$module.ko" -o -name "$module.ko.xz")
-		[[ $file ]] || die "$package has no module $module"
-		xz -dcf "$file" >"$1/$module.ko"
-	done
+	for module in "${roce_modules[@]}"; do copy_module "$module" "$1"; done
+	mkdir -p "$1/lib/modules/$release"
+	for module in "${optional_modules[@]}"; do copy_module_with_dependencies "$module" "$1/lib/modules/$release"; done
+	depmod -b "$1" "$release" 2>"$tmp/log" || die "depmod failed: $(tail -n 3 "$tmp/log")"
 	rm -r "$tmp/kernel"
 }
 
 # Sets $tmp, $root, $package and $kernel for the kernel package or meta-package $1.
 prepare_guest() {
-	need qemu-system-x86_64 busybox cpio xz apt-get dpkg
+	need qemu-system-x86_64 busybox cpio xz apt-get dpkg modinfo depmod
 	! ldd "$(command -v busybox)" >/dev/null 2>&1 || die "busybox is not static: install busybox-static"
 	tmp=$(mktemp -d)
 	root=$tmp/root
@@ -79,11 +95,12 @@ prepare_guest() {
 
 	package=$(depends "$1" '^linux-image-')
 	package=${package:-$1}
-	kernel=$cache/$package
+	kernel=$cache/$package-$(cksum <<<"${roce_modules[*]} ${optional_modules[*]}" | cut -d ' ' -f 1)
 	cached "$kernel" fetch_kernel
 
 	mkdir -p "$root"/{bin,dev,proc,sys,tmp,files,modules,usr/bin,var/log,var/cache/opensm}
 	cp "$(command -v busybox)" "$root/bin/busybox"
+	cp -r "$kernel/lib" "$root"
 }
 
 # Has the guest load module file $1, after those added before.
