@@ -1,0 +1,82 @@
+package congestion
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/ibwire/ibwire/gsi"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/umad"
+)
+
+// Config holds a [Client]'s settings. A nil Config or a zero field means the default.
+type Config struct {
+	// Agent holds timeouts, retries and the window.
+	Agent umad.Config
+	// PKey is the partition for addresses that name none, as in [gsi.Config].
+	PKey mad.PKey
+	// CCKey goes with every request.
+	CCKey mad.Key
+}
+
+// A Client sends congestion control requests from one port. It is safe for concurrent use.
+type Client struct{ gsi *gsi.Client }
+
+// NewClient registers the class on t. ctx covers only the registration, and closing the
+// Client leaves t open.
+func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, error) {
+	if cfg == nil {
+		cfg = new(Config)
+	}
+	c, err := gsi.NewClient(ctx, t, umad.Binding{Class: mad.ClassCongestion}, &gsi.Config{Agent: cfg.Agent, PKey: cfg.PKey, Key: cfg.CCKey})
+	if err != nil {
+		return nil, err
+	}
+	return &Client{c}, nil
+}
+
+// Close fails the requests under way with [umad.ErrClosed].
+func (c *Client) Close() error { return c.gsi.Close() }
+
+// Stats returns the counters of the Client's requests.
+func (c *Client) Stats() umad.Stats { return c.gsi.Stats() }
+
+// Do sends a with a method, and overwrites it with the answer. It is for an attribute
+// chosen at run time, and loops that must not allocate. Every error is a [*umad.OpError].
+func (c *Client) Do(ctx context.Context, method mad.Method, to umad.Addr, modifier uint32, a mad.Attribute) error {
+	return c.gsi.Do(ctx, method, to, modifier, a)
+}
+
+// Get reads an attribute. The modifier is 0, or the block of a table.
+func Get[T any, P mad.Ptr[T]](ctx context.Context, c *Client, to umad.Addr, modifier uint32) (T, error) {
+	return gsi.Get[T, P](ctx, c.gsi, to, modifier)
+}
+
+// Set writes an attribute, and returns the value that the node answers with. After an
+// error without an answer, the Set may have been applied.
+func Set[T any, P mad.Ptr[T]](ctx context.Context, c *Client, to umad.Addr, modifier uint32, value T) (T, error) {
+	return gsi.Set[T, P](ctx, c.gsi, to, modifier, value)
+}
+
+// ControlTable reads the entries of an adapter port's table, up to its CCTILimit. A limit
+// of 0 means that it has no table, and gives none. It takes one request for each 64
+// entries, so at most 1,024, and fails if the limit changes meanwhile.
+func (c *Client) ControlTable(ctx context.Context, to umad.Addr) ([]Delay, error) {
+	first, err := Get[ControlTable](ctx, c, to, 0)
+	if err != nil || first.CCTILimit == 0 {
+		return nil, err
+	}
+	entries, size := first.Entries[:], int(first.CCTILimit)+1
+	for block := uint32(1); len(entries) < size; block++ {
+		next, err := Get[ControlTable](ctx, c, to, block)
+		if err != nil {
+			return nil, err
+		}
+		if next.CCTILimit != first.CCTILimit {
+			return nil, fmt.Errorf("congestion: the table at %v changed while it was read: CCTI_Limit is %d in block 0 and %d in block %d",
+				to, first.CCTILimit, next.CCTILimit, block)
+		}
+		entries = append(entries, next.Entries[:]...)
+	}
+	return entries[:size], nil
+}
