@@ -81,12 +81,7 @@ func (a *app) serve(ctx context.Context, withSM bool, flap string) error {
 	return nil
 }
 
-// topology builds or reads what --sim names.
-func (a *app) topology() (*fabric.Topology, error) {
-	shape, ok := strings.CutPrefix(a.flags.sim, "fattree:")
-	if !ok {
-		return a.readTopology(a.flags.sim)
-	}
+func (a *app) simulateFatTree(shape string, cfg *sim.Config) (*sim.Fabric, error) {
 	radixText, levelsText, hasLevels := strings.Cut(shape, "x")
 	if !hasLevels {
 		levelsText = "2"
@@ -101,7 +96,7 @@ func (a *app) topology() (*fabric.Topology, error) {
 		return nil, usage(err)
 	}
 	t.ApplyNames(a.names)
-	return t, nil
+	return a.simulate(t, cfg)
 }
 
 // readTopology accepts a file that says it is partial, and has the command's
@@ -119,16 +114,17 @@ func (a *app) readTopology(path string) (*fabric.Topology, error) {
 	return t, nil
 }
 
-func (a *app) startSimulator(withSM bool) error {
-	t, err := a.topology()
-	if err != nil {
-		return err
-	}
+func (a *app) startSimulator(withSM bool) (err error) {
 	cfg := &sim.Config{Faults: a.faults, NoSM: !withSM, Logger: a.agent.Logger}
 	if withSM {
 		cfg.MKey, cfg.SMKey = a.mKey, a.smKey
 	}
-	if a.simulator, err = a.simulate(t, cfg); err != nil {
+	if shape, ok := strings.CutPrefix(a.flags.sim, "fattree:"); ok {
+		a.simulator, err = a.simulateFatTree(shape, cfg)
+	} else {
+		a.simulator, err = a.simulateFile(a.flags.sim, cfg)
+	}
+	if err != nil {
 		return err
 	}
 	a.onClose(a.simulator.Close)
