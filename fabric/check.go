@@ -64,7 +64,7 @@ func (f Finding) String() string {
 // A link is Narrow or Slow if it runs below what both ends support and have enabled, or below what both
 // support and at least half of the fabric's links reach.
 func (c *Client) Check(ctx context.Context, cfg *CheckConfig) ([]Finding, error) {
-	k := &checker{call: c.newCall(ctx), failed: map[NodeID]bool{}}
+	k := &checker{call: c.newCall(ctx), failed: map[NodeID]bool{}, unanswered: map[End]bool{}}
 	defer k.end()
 	if cfg != nil {
 		k.cfg = *cfg
@@ -95,6 +95,8 @@ type checker struct {
 	shared  map[End]End
 	failed  map[NodeID]bool // discovery failed on the node as a whole
 	found   []placedFinding
+
+	unanswered map[End]bool // ports, not of switches, that gave no answer about their counters
 }
 
 // read asks the fabric all that is to be judged.

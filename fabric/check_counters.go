@@ -8,6 +8,7 @@ import (
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/umad"
 )
 
 // A baseline is an earlier snapshot, matched to the present one.
@@ -61,7 +62,7 @@ func (k *checker) errorsAt(e End) portErrors {
 	}
 	found, judged, note := portErrors{totals: &totals}, &totals, ""
 	if k.earlier != nil {
-		note = " in all, with no earlier reading"
+		note = " (in all, for want of an earlier reading)"
 	}
 	if was, ok := k.earlier.find(e); ok {
 		if before, ok := k.earlier.Counters(was); ok {
@@ -69,50 +70,87 @@ func (k *checker) errorsAt(e End) portErrors {
 			if then := k.earlier.Port(was).CountersTime; !then.IsZero() {
 				found.seconds = max(k.s.Port(e).CountersTime.Sub(then).Seconds(), 0)
 			}
-			if found.growth, judged, note = &growth, &growth, " more"; reset {
-				note = " more at least, as counters were reset,"
+			if found.growth, judged, note = &growth, &growth, ""; reset {
+				note = " (at least, as counters were reset)"
 			}
 		}
 	}
-	text := errorText(judged, k.cfg.Tolerate, found.seconds)
-	if text == "" {
+	var parts []string
+	for counter, value := range judged.All() {
+		switch {
+		case !counter.IsError(), value <= k.cfg.Tolerate[counter] && !judged.Saturated(counter):
+		case counter == pma.PortXmitConstraintErrors && k.unanswered[k.t.Port(e).Peer]: // see addUnread
+		case found.growth == nil:
+			parts = append(parts, totalText(judged, counter))
+		case judged.Saturated(counter):
+			parts = append(parts, fmt.Sprintf("%v is stuck at its maximum", counter))
+		case found.seconds > 0:
+			parts = append(parts, fmt.Sprintf("%v +%d (%s/s)", counter, value, rateText(float64(value)/found.seconds)))
+		default:
+			parts = append(parts, fmt.Sprintf("%v +%d", counter, value))
+		}
+	}
+	if parts == nil {
 		return portErrors{}
 	}
-	found.text = fmt.Sprintf("%s%s at %q", text, note, k.t.Nodes[e.Node].label())
+	found.text = fmt.Sprintf("%s at %q%s", strings.Join(parts, ", "), k.t.Nodes[e.Node].label(), note)
 	return found
 }
 
-// errorText lists the error counters that exceed what is tolerated, or are saturated. With seconds, it gives their rates.
-func errorText(c *pma.Counters, tolerated map[pma.Counter]uint64, seconds float64) string {
+// rateText gives three digits or more, and no exponent where it can do without.
+func rateText(perSecond float64) string {
+	if perSecond >= 100 {
+		return fmt.Sprintf("%.0f", perSecond)
+	}
+	return fmt.Sprintf("%.3g", perSecond)
+}
+
+func totalText(c *pma.Counters, counter pma.Counter) string {
+	value, _ := c.Value(counter)
+	if c.Saturated(counter) {
+		return fmt.Sprintf("%v=%d (saturated)", counter, value)
+	}
+	return fmt.Sprintf("%v=%d", counter, value)
+}
+
+// errorText lists the error counters that are above 0.
+func errorText(c *pma.Counters) string {
 	var parts []string
 	for counter, value := range c.All() {
-		switch {
-		case !counter.IsError():
-		case c.Saturated(counter):
-			parts = append(parts, fmt.Sprintf("%v=%d (saturated)", counter, value))
-		case value <= tolerated[counter]:
-		case seconds > 0:
-			parts = append(parts, fmt.Sprintf("%v=%d (%.3g/s)", counter, value, float64(value)/seconds))
-		default:
-			parts = append(parts, fmt.Sprintf("%v=%d", counter, value))
+		if counter.IsError() && value > 0 {
+			parts = append(parts, totalText(c, counter))
 		}
 	}
 	return strings.Join(parts, ", ")
 }
 
+// addUnread reports a switch or port whose counters are missing.
+//
+// A switch that enforces partitions counts each request that it keeps from a port. That count goes into
+// this finding: as one of its own it would blame the cable for what Check did.
+func (k *checker) addUnread(at End, o Omission) {
+	var blocked string
+	if p := k.t.Port(at); p.Linked() && errors.Is(o.Err, umad.ErrTimeout) {
+		k.unanswered[at] = true
+		facing, _ := k.s.Counters(p.Peer)
+		if n, _ := facing.Value(pma.PortXmitConstraintErrors); n > 0 {
+			blocked = fmt.Sprintf("; %s at %q may count these very requests", totalText(&facing, pma.PortXmitConstraintErrors), k.t.Nodes[p.Peer.Node].label())
+		}
+	}
+	if o.Fault == Silent {
+		k.add(Silent, at, "it answers by directed route, but not for its counters: %v%s", o.Err, blocked)
+	} else {
+		k.add(Unreadable, at, "its counters cannot be read: %v%s", o.Err, blocked)
+	}
+}
+
 func (k *checker) checkCounters() {
 	reported := map[End]bool{}
 	for _, o := range k.s.Omissions {
-		at := k.t.addressed(o.At)
-		switch {
-		case o.Part != PartCounters || reported[at]:
-			continue
-		case o.Fault == Silent:
-			k.add(Silent, at, "it answers by directed route, but not for its counters: %v", o.Err)
-		default:
-			k.add(Unreadable, at, "its counters cannot be read: %v", o.Err)
+		if at := k.t.addressed(o.At); o.Part == PartCounters && !reported[at] {
+			reported[at] = true
+			k.addUnread(at, o)
 		}
-		reported[at] = true
 	}
 
 	// A cable is one finding, which is at an end that has errors, if either has.

@@ -43,7 +43,12 @@ func TestCheckManagers(t *testing.T) {
 		want  []string
 		says  string
 	}{
-		"a standby":      {func(r rig) { runSM(r, smp.SMStandby) }, nil, ""},
+		"a standby": {func(r rig) { runSM(r, smp.SMStandby) }, nil, ""},
+		"a hung standby": {func(r rig) {
+			runSM(r, smp.SMStandby)
+			must(r.AddRule(sim.Rule{Link: r.port("c", 1), AttributeID: attributeOf(&smp.SMInfo{}), Drop: true}))
+		}, []string{"Silent c[1]"}, "runs a subnet manager"},
+		"a stopped SM":   {func(r rig) { r.do(r.StopSM()) }, []string{"NoMasterSM a[1]"}, ""},
 		"two masters":    {func(r rig) { runSM(r, smp.SMMaster) }, []string{"DuplicateSM s1[0] c[1]"}, ""},
 		"a silent SA":    {func(r rig) { must(r.AddRule(sim.Rule{Class: mad.ClassSA, Drop: true})) }, []string{"SilentSA s1[0]"}, "timed out"},
 		"a hung SM":      {silenceSM, []string{"NoMasterSM a[1]"}, "does not answer"},
@@ -82,17 +87,17 @@ func TestCheckInterval(t *testing.T) {
 		"old errors": {meanwhile: func(rig) error { return nil }},
 		"growth": {
 			meanwhile: set("spine0", 2, pma.SymbolErrorCounter, 1050),
-			want:      []string{"ErrorCounters spine0[2] leaf1[3]"}, says: `SymbolErrorCounter=50 (5/s) more at "spine0"`,
+			want:      []string{"ErrorCounters spine0[2] leaf1[3]"}, says: `SymbolErrorCounter +50 (5/s) at "spine0"`,
 		},
 		"tolerated growth": {meanwhile: set("spine0", 2, pma.SymbolErrorCounter, 1050), tolerate: map[pma.Counter]uint64{pma.SymbolErrorCounter: 50}},
 		"reset":            {meanwhile: set("spine0", 2, pma.SymbolErrorCounter, 0)},
 		"reset, then errors": {
 			meanwhile: set("spine0", 2, pma.SymbolErrorCounter, 3),
-			want:      []string{"ErrorCounters spine0[2] leaf1[3]"}, says: "=3 (0.3/s) more at least, as counters were reset",
+			want:      []string{"ErrorCounters spine0[2] leaf1[3]"}, says: `+3 (0.3/s) at "spine0" (at least, as counters were reset)`,
 		},
 		"a cable between switches goes down": {
 			meanwhile: unplug("spine1", 4),
-			want:      []string{"ErrorCounters leaf3[4] spine1[4]"}, says: `more at "spine1"; the link was up, and is now down`,
+			want:      []string{"ErrorCounters leaf3[4] spine1[4]"}, says: `at "spine1"; the link was up, and is now down`,
 		},
 		"a host goes away": {meanwhile: unplug("host5", 1), want: []string{"ErrorCounters leaf2[2] host5[1]"}},
 		"down, however much is tolerated": {
@@ -125,7 +130,10 @@ func TestCheckIntervalFindsAStuckCounter(t *testing.T) {
 		for _, host := range []string{"b", "c"} { // c also has the counter in 64 bits
 			r.do(r.port(host, 1).SetCounter(pma.SymbolErrorCounter, math.MaxUint16))
 		}
-		wantFindings(t, r.Client, &fabric.CheckConfig{Interval: time.Second}, "ErrorCounters b[1] s3[3]")
+		found := wantFindings(t, r.Client, &fabric.CheckConfig{Interval: time.Second}, "ErrorCounters b[1] s3[3]")
+		if want := `SymbolErrorCounter is stuck at its maximum at "b"`; found[0].Detail != want {
+			t.Errorf("got %v", found[0])
+		}
 	})
 }
 

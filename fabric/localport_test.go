@@ -128,9 +128,15 @@ func TestErrorsNameLimitedMembership(t *testing.T) {
 		wantError(t, err, says)
 
 		r = limitedRig(t, "b")
-		findings := must(r.Check(t.Context(), nil))
-		if len(findings) == 0 || findings[0].Fault != fabric.Unreadable || !strings.Contains(findings[0].Detail, says) {
-			t.Errorf("got %v", findings)
+		for _, cfg := range []*fabric.CheckConfig{nil, nil, {Interval: time.Second}} { // s3 counts what it keeps from b
+			if found := wantFindings(t, r.Client, cfg, "Unreadable b[1] s3[3]")[0]; !strings.Contains(found.Detail, says) {
+				t.Errorf("got %v", found)
+			}
+		}
+		r.do(r.port("s3", 3).SetCounter(pma.PortRcvErrors, 1))
+		found := wantFindings(t, r.Client, nil, "ErrorCounters s3[3] b[1]", "Unreadable b[1] s3[3]")
+		if found[0].Detail != `PortRcvErrors=1 at "s3"` || !strings.Contains(found[1].Detail, "PortXmitConstraintErrors=") {
+			t.Errorf("got %v", found)
 		}
 	})
 }

@@ -91,10 +91,12 @@ func (k *checker) checkManagers() {
 		}
 	}
 	var silence error
+	var unread []Omission
 	for _, o := range k.s.Omissions {
 		if o.Part == PartSA {
 			silence = o.Err
 		} else if o.Part == PartSM {
+			unread = append(unread, o)
 			others = append(others, fmt.Sprintf("; that of %v does not answer", k.t.Endpoint(o.At)))
 		}
 	}
@@ -102,8 +104,14 @@ func (k *checker) checkManagers() {
 	switch {
 	case masters == nil && (silence != nil || !k.s.canSendByLID()): // an SA that answers shows that there is one
 		k.addNode(NoMasterSM, k.s.Local, "no subnet manager that can be seen from here is master%s", strings.Join(others[:min(len(others), mostNamed)], ""))
+		return
 	case silence != nil:
 		k.addNode(SilentSA, masters[0], "this is the master subnet manager, but the SA does not answer: %v", silence)
+	}
+	for _, o := range unread { // it may be a second master, or a standby that will never take over
+		if !k.failed[o.At.Node] {
+			k.addNode(o.Fault, o.At, "it says that it runs a subnet manager, whose state cannot be read: %v", o.Err)
+		}
 	}
 	for i := 1; i < len(masters); i++ {
 		k.addPair(DuplicateSM, masters[0], masters[i], "both subnet managers are master")

@@ -100,7 +100,7 @@ func (p perfPool) readAgent(j *job, a *perfAgent) {
 		p.readPort(j, a, sum, func() {
 			if faultOf(sum.err) == Silent {
 				a.err = sum.err
-			} else if sum.err != nil || errorText(sum.counters(), nil, 0) != "" {
+			} else if sum.err != nil || errorText(sum.counters()) != "" {
 				p.readPorts(j, a) // after a refusal too: the ports may still answer one by one
 			}
 		})

@@ -135,6 +135,10 @@ func TestLIDTargetsWithoutLIDRoutedSMPs(t *testing.T) {
 				t.Errorf("route %v leads to %v, %v", at.Route, d, err)
 			}
 		}
+		beyond := fabric.Target{Route: smp.ByLID(r.addr("leaf2").LID).Append(2)}
+		if at, err := r.Resolve(t.Context(), beyond); at.Endpoint.NodeDescription != "host5" {
+			t.Errorf("%v: got %v, %v", beyond, at, err)
+		}
 		if hops, err := r.trace("5", "8"); len(hops) != 4 || err != nil {
 			t.Errorf("got %s, %v", path(hops), err)
 		}

@@ -172,6 +172,9 @@ func (r *resolver) resolve(target Target) (*stop, error) {
 
 func (r *resolver) locate(target Target) (*stop, error) {
 	if !target.needsDiscovery() {
+		if lid, byLID := target.Route.LID(); byLID && target.LID == 0 && target.Route.Validate() == nil {
+			return r.locateBeyond(lid, target.Route.Ports())
+		}
 		if target.LID == 0 {
 			return r.stopAt(target.Route)
 		}
@@ -206,6 +209,11 @@ func (r *resolver) locate(target Target) (*stop, error) {
 // locateLID falls back on the forwarding tables and a directed route, as not every fabric carries
 // LID-routed SMPs. One try is enough to suspect that.
 func (r *resolver) locateLID(lid mad.LID) (*stop, error) {
+	if keys := r.client.cfg.MKeys; keys != nil {
+		if _, known := keys(MKeyQuery{LID: lid}); !known { // a guess would raise a trap
+			return r.walkTo(lid)
+		}
+	}
 	var info smp.NodeInfo
 	err := r.getWithin(umad.WithTries(r.ctx, umad.Tries{Retries: umad.NoRetries}), smp.ByLID(lid), 0, &info)
 	if err == nil {
@@ -222,6 +230,15 @@ func (r *resolver) locateLID(lid mad.LID) (*stop, error) {
 		return nil, fmt.Errorf("%w; by the forwarding tables: %s", err, directedErr.Error())
 	}
 	return at, nil
+}
+
+// locateBeyond follows a route that starts at a LID.
+func (r *resolver) locateBeyond(lid mad.LID, ports []mad.PortNum) (*stop, error) {
+	at, err := r.locateLID(lid)
+	if err != nil || len(ports) == 0 {
+		return at, err
+	}
+	return r.stopAt(at.route.Append(ports...))
 }
 
 // walkTo follows the forwarding tables from the local port to the owner of a LID.

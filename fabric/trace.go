@@ -27,7 +27,7 @@ func (h Hop) String() string {
 		if c == nil {
 			return " [counters unread]"
 		}
-		if text := errorText(c, nil, 0); text != "" {
+		if text := errorText(c); text != "" {
 			return " [" + text + "]"
 		}
 		return ""

@@ -1,6 +1,7 @@
 package topofile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -113,11 +114,17 @@ func (r *listReader) readEnd(line int, c *cursor) (End, error) {
 		return End{}, fmt.Errorf("line %d gives node %v another description or number of ports", r.nodes[node].line, n.GUID)
 	}
 	e, err := r.find(line, portRef{id, num})
-	if err == nil {
-		p := r.t.endPort(e)
-		p.GUID, p.LID = guid, lid
+	if err != nil {
+		return End{}, err
 	}
-	return e, err
+	p := r.t.endPort(e)
+	if p.GUID = cmp.Or(p.GUID, guid); guid != 0 && guid != p.GUID {
+		return End{}, fmt.Errorf("an earlier line gives this port of node %v the GUID %v, not %v", n.GUID, p.GUID, guid)
+	}
+	if p.LID = cmp.Or(p.LID, lid); lid != 0 && lid != p.LID {
+		return End{}, fmt.Errorf("an earlier line gives this port of node %v the LID %v, not %v", n.GUID, p.LID, lid)
+	}
+	return e, nil
 }
 
 // readListedLink takes what follows the ends. open says that no line end follows.

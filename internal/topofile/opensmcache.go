@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 
 	"github.com/ibwire/ibwire/mad"
 )
@@ -27,12 +28,13 @@ func ReadOpenSMCache(dir fs.FS, convert func(error) error) (*OpenSMCache, error)
 	cache := &OpenSMCache{map[mad.GUID]mad.Key{}, map[CachedPort]mad.GUID{}, map[mad.LID]mad.GUID{}}
 	for _, file := range []struct {
 		name, shape string
+		lastDigits  int // of the last number in a line, as OpenSM writes it
 		optional    bool
 		read        func(*cursor)
 	}{
-		{"guid2mkey", "0xGUID 0xKEY", false, cache.readKey},
-		{"neighbors", "0xGUID:PORT 0xGUID:PORT", false, cache.readNeighbors},
-		{"guid2lid", "0xGUID 0xLID 0xLID", true, cache.readLIDs},
+		{"guid2mkey", "0xGUID 0xKEY", 16, false, cache.readKey},
+		{"neighbors", "0xGUID:PORT 0xGUID:PORT", 0, false, cache.readNeighbors},
+		{"guid2lid", "0xGUID 0xLID 0xLID", 4, true, cache.readLIDs},
 	} {
 		f, err := dir.Open(file.name)
 		if file.optional && errors.Is(err, fs.ErrNotExist) {
@@ -43,8 +45,12 @@ func ReadOpenSMCache(dir fs.FS, convert func(error) error) (*OpenSMCache, error)
 		}
 		err = newLines(f).each(func(l line) error {
 			c := &cursor{rest: l.text}
-			if !c.at("#") {
-				file.read(c)
+			if c.at("#") && !l.more {
+				return nil
+			}
+			file.read(c)
+			if l.open && c.err == nil && len(l.text)-strings.LastIndex(l.text, "0x") < len("0x")+file.lastDigits {
+				return errors.New("the last line has no line end, so its last number may be cut short")
 			}
 			if c.endOfLine(); c.err != nil || l.more { // c.err may quote a key
 				return fmt.Errorf("want %s, and each port once", file.shape)
@@ -55,6 +61,9 @@ func ReadOpenSMCache(dir fs.FS, convert func(error) error) (*OpenSMCache, error)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", file.name, convert(err))
 		}
+	}
+	if len(cache.Keys) == 0 {
+		return nil, fmt.Errorf("guid2mkey: %w", convert(errorAt(0, "the file holds no keys")))
 	}
 	return cache, nil
 }
