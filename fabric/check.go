@@ -25,6 +25,9 @@ type CheckConfig struct {
 	Interval time.Duration
 	// Since is an earlier state of the same fabric. A port whose counters it lacks is judged by its totals.
 	Since *Snapshot
+
+	// Routes also reads the forwarding tables, and judges them as [Snapshot.CheckRoutes] does.
+	Routes bool
 }
 
 // A Finding is one thing that is wrong with a fabric.
@@ -47,6 +50,9 @@ type Finding struct {
 	Growth     *pma.Counters `json:",omitempty"`
 	PeerGrowth *pma.Counters `json:",omitempty"`
 	Seconds    float64       `json:",omitzero"`
+	// With a fault of the forwarding tables, the lowest LID whose route breaks here, and how many do.
+	DLID     mad.LID `json:",omitzero"`
+	NumDLIDs int     `json:",omitzero"`
 }
 
 // String returns one line that is safe to print.
@@ -57,9 +63,12 @@ func (f Finding) String() string {
 	return fmt.Sprintf("%s: %v and %v: %s", f.Fault, f.At, f.Peer, f.Detail)
 }
 
-// Check discovers the fabric, reads its error counters, asks its subnet managers and SA, and returns what is wrong, in a stable order.
-// A healthy fabric has no findings. Whatever could not be read is a finding too, not an error, so an
-// empty result vouches for the whole fabric. A nil cfg means the defaults.
+// Check discovers the fabric, reads its error counters, asks its subnet managers and SA, and returns what
+// is wrong, in a stable order. A healthy fabric has no findings. Whatever could not be read is a finding
+// too, not an error. A nil cfg means the defaults.
+//
+// An empty result vouches only for the nodes and links that are there. It takes [CheckConfig.Since] to
+// miss those that are gone, and [CheckConfig.Routes] to judge the paths between them.
 //
 // A link is Narrow or Slow if it runs below what both ends support and have enabled, or below what both
 // support and at least half of the fabric's links reach.
@@ -78,6 +87,9 @@ func (c *Client) Check(ctx context.Context, cfg *CheckConfig) ([]Finding, error)
 	k.checkLinks()
 	k.checkManagers()
 	k.checkCounters()
+	if err := k.checkRoutes(); err != nil {
+		return nil, err
+	}
 	slices.SortStableFunc(k.found, func(a, b placedFinding) int { return a.at.compare(b.at) })
 	var findings []Finding
 	for _, f := range k.found {
@@ -264,6 +276,18 @@ func (k *checker) checkLinks() {
 			k.add(Inactive, l.A, "the ports are in states %s and %s, not Active: is a subnet manager running?", stateText(a), stateText(b))
 		}
 	}
+}
+
+func (k *checker) checkRoutes() error {
+	if !k.cfg.Routes {
+		return nil
+	}
+	if err := k.readRoutes(k.s); err != nil {
+		return err
+	}
+	found, err := k.s.routeFindings(k.ctx, k.failed, k.lostCable)
+	k.found = append(k.found, found...)
+	return err
 }
 
 func isInactive(p *Port) bool { return p.State != 0 && p.State != mad.PortActive }
