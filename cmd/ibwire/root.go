@@ -26,6 +26,7 @@ type globalFlags struct {
 	timeout                   time.Duration
 	retries, window           int
 	rmpp, pcap, nameMap, pkey string
+	mKeys                     string
 }
 
 // An app is one run of the program.
@@ -40,6 +41,7 @@ type app struct {
 	// What the flags and the environment come to.
 	agent       umad.Config
 	mKey, smKey mad.Key
+	portKeys    fabric.MKeyFunc // from --m-keys, once connected
 	pkey        mad.PKey
 	faults      sim.Faults
 	names       fabric.Names
@@ -74,7 +76,8 @@ func (a *app) rootCommand() *cobra.Command {
 
 Commands use a local port, unless --sim or --ibsim chooses a simulated fabric.
 ` + targetHelp + `
-Keys are read from IBWIRE_M_KEY and IBWIRE_SM_KEY, and are never printed.
+Keys are read from IBWIRE_M_KEY, IBWIRE_SM_KEY, IBWIRE_CLASS_KEY and --m-keys,
+and are never printed.
 
 Exit status: 0 done; 1 failed; 2 wrong usage; 3 done, but the result is partial,
 or check or --diff found something.`,
@@ -92,8 +95,20 @@ or check or --diff found something.`,
 	root.SetOut(a.out)
 	root.SetErr(a.diag)
 	a.addGlobalFlags(root)
-	root.AddCommand(a.saCommand(), a.smpCommand(), a.perfCommand(), a.portsCommand(), a.pingCommand(), a.watchCommand(),
-		a.discoverCommand(), a.traceCommand(), a.checkCommand(), a.decodeCommand(), a.simCommand())
+	root.AddCommand(
+		a.checkCommand(),
+		a.decodeCommand(),
+		a.discoverCommand(),
+		a.getCommand(),
+		a.perfCommand(),
+		a.pingCommand(),
+		a.portsCommand(),
+		a.saCommand(),
+		a.simCommand(),
+		a.smpCommand(),
+		a.traceCommand(),
+		a.watchCommand(),
+	)
 	refuseUnknownTopics(root)
 	return root
 }
@@ -127,7 +142,7 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	f, set := &a.flags, root.PersistentFlags()
 	set.StringVarP(&f.device, "ca", "C", "", "use the local device `NAME` (default: the first with an active port)")
 	set.Uint8VarP(&f.port, "port", "P", 0, "use port `N` of the local device or simulated node")
-	set.StringVar(&f.sim, "sim", "", "simulate `FABRIC`: a topology file, fattree:RADIX or fattree:RADIXxLEVELS")
+	set.StringVar(&f.sim, "sim", "", "simulate `FABRIC`: a topology file, a snapshot, ibdiagnet's .db_csv, fattree:RADIX or fattree:RADIXxLEVELS")
 	set.StringVar(&f.faults, "faults", "", "give --sim these `FAULTS`: loss=0.05,dup=0.02,reorder=0.05,delay=1ms,seed=7")
 	set.BoolVar(&f.ibsim, "ibsim", false, "use the running ibsim that IBSIM_SOCKNAME names")
 	set.StringVar(&f.from, "from", "", "attach to this simulated `NODE` (default: the first adapter; SIM_HOST for ibsim)")
@@ -137,6 +152,7 @@ func (a *app) addGlobalFlags(root *cobra.Command) {
 	set.IntVar(&f.window, "window", 0, "keep up to `N` requests in flight (default: by command)")
 	set.StringVar(&f.rmpp, "rmpp", "", "`WHO` segments long messages: kernel or user (default: kernel; user for --sim)")
 	set.StringVar(&f.pkey, "pkey", "", "send performance and vendor requests in the partition `PKEY` (default: one that reaches the target)")
+	set.StringVar(&f.mKeys, "m-keys", "", "read each port's M_Key from OpenSM's cache folder `DIR`, as in /var/cache/opensm")
 	set.StringVar(&f.pcap, "pcap", "", "record the traffic in `FILE`, with keys zeroed")
 	set.StringVar(&f.nameMap, "node-name-map", "", "read the names of nodes from `FILE`")
 	set.BoolVarP(&f.verbose, "verbose", "v", false, "log what happens on standard error")
@@ -178,7 +194,7 @@ func takes(least, most int) cobra.PositionalArgs {
 // chosen: an answer from a fabric other than the one meant is worse than none.
 func (a *app) configure(given func(flag string) bool) (err error) {
 	f := &a.flags
-	for name, value := range map[string]string{"ca": f.device, "sim": f.sim, "from": f.from, "pcap": f.pcap, "node-name-map": f.nameMap} {
+	for name, value := range map[string]string{"ca": f.device, "sim": f.sim, "from": f.from, "pcap": f.pcap, "node-name-map": f.nameMap, "m-keys": f.mKeys} {
 		if given(name) && value == "" {
 			return fmt.Errorf("--%s is empty", name)
 		}
