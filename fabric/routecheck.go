@@ -215,7 +215,7 @@ func (k *routeChecker) delivers(out End, lid mad.LID) bool {
 	if out.Port != 0 {
 		p = k.t.Port(p.Peer)
 	}
-	return p.LID.IsUnicast() && lid >= p.LID && int(lid-p.LID) < 1<<p.LMC
+	return p.answersTo(lid)
 }
 
 // next returns the switch to which a switch on a loop sends lid.

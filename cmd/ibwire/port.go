@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
+)
+
+var portActions = []string{string(fabric.EnablePort), string(fabric.DisablePort), string(fabric.ResetPort)}
+
+func (a *app) portCommand() *cobra.Command {
+	var cfg fabric.ChangePortConfig
+	cmd := &cobra.Command{
+		Use:   "port TARGET PORT enable|disable|reset",
+		Short: "Enable, disable or reset a port",
+		Long: `Change one port of a node, and print it as it reads back, with both ends of its
+cable. A reset takes the link down and has it train again.
+
+` + targetHelp + `
+
+Without --force, it refuses to cut the only way from here to the port, as it could
+not undo that. To take an adapter off the fabric, disable the switch's end of its
+cable. If a forced change cannot be read back, the exit status is 3.`,
+		Example: `  ibwire --sim fattree:8 port leaf1 2 disable
+  ibwire --sim fattree:8 port spine0 3 reset --json`,
+		Args: takes(3, 3),
+		ValidArgsFunction: func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) != 2 {
+				return nil, noFiles
+			}
+			return starting(typed, slices.Clone(portActions)), noFiles
+		},
+		RunE: a.runs(func(ctx context.Context, args []string) error { return a.changePort(ctx, args, &cfg) }),
+	}
+	cmd.Flags().BoolVar(&cfg.Force, "force", false, "change the port even if its cable is the only way to it")
+	cmd.Flags().DurationVar(&cfg.Wait, "wait", 5*time.Second, "after enable or reset, wait up to this `DURATION` for the link")
+	return cmd
+}
+
+func (a *app) changePort(ctx context.Context, args []string, cfg *fabric.ChangePortConfig) error {
+	target, err := parseTarget(args[0])
+	if err != nil {
+		return err
+	}
+	port, err := parseNumber("PORT", args[1], 8)
+	if err != nil || port == 0 || port == 255 {
+		return usagef("PORT is %q; want a number from 1 to 254", args[1])
+	}
+	action := strings.ToLower(args[2])
+	if !slices.Contains(portActions, action) {
+		return usagef("the action is %q; want enable, disable or reset", args[2])
+	}
+	if cfg.Wait < 0 {
+		return usagef("--wait must not be negative")
+	}
+	_, client, err := a.connectFabric(ctx)
+	if err != nil {
+		return err
+	}
+	status, err := client.ChangePort(ctx, target, mad.PortNum(port), fabric.PortAction(action), cfg)
+	switch {
+	case errors.Is(err, fabric.ErrOnlyWay):
+		err = fmt.Errorf("%w\nchange the other end of the cable, or add --force", err)
+	case errors.Is(err, context.Canceled):
+		a.diag.printf("the port may have been changed; 'ibwire links' shows its state")
+	}
+	return printRows(a, []fabric.PortStatus{status}, err, portStatusTable)
+}

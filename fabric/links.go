@@ -1,0 +1,157 @@
+package fabric
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// A PortStatus is the state of one port and of the cable on it. A zero field is unknown or does not apply.
+type PortStatus struct {
+	At        Endpoint
+	Peer      Endpoint      `json:",omitzero"`
+	PortState mad.PortState `json:",omitzero"`
+	PhysState smp.PhysState `json:"PortPhysicalState,omitzero"`
+	// What the link runs at, and what it could if that is more.
+	Width     mad.Width `json:",omitzero"`
+	Speed     mad.Speed `json:",omitzero"`
+	BestWidth mad.Width `json:",omitzero"`
+	BestSpeed mad.Speed `json:",omitzero"`
+}
+
+// Links lists the ports of one node, or with a nil target of all nodes in the order of [Client.Discover]:
+// each port of a switch, up or down, and those of an adapter or router that are cabled to this fabric.
+// It costs a discovery, and needs no subnet manager.
+//
+// If a listed port or its peer could not be read, the error wraps [ErrPartial].
+func (c *Client) Links(ctx context.Context, target *Target) ([]PortStatus, error) {
+	call := c.newCall(ctx)
+	defer call.end()
+	var (
+		s    *Snapshot
+		node End
+		err  error
+	)
+	if target == nil {
+		s, err = call.surveyWhole()
+	} else {
+		s, node, err = call.surveyAround(*target)
+	}
+	if err != nil {
+		return nil, err
+	}
+	t := s.Topology
+	var ports []PortStatus
+	for e, p := range t.ports() {
+		if e.Port != 0 && (target == nil || e.Node == node.Node) && (t.Nodes[e.Node].Type == smp.Switch || p.Linked() || e == s.Local) {
+			ports = append(ports, s.portStatus(e))
+		}
+	}
+	if target != nil {
+		t.Failures = slices.DeleteFunc(t.Failures, func(f Failure) bool {
+			isPeer := func(p Port) bool { return p.Linked() && p.Peer.Node == f.At.Node }
+			return f.At.Node != node.Node && (f.At.Port != 0 || !slices.ContainsFunc(t.Nodes[node.Node].Ports, isPeer))
+		})
+	}
+	return ports, t.partial()
+}
+
+func (s *Snapshot) portStatus(e End) PortStatus {
+	p := s.Topology.Port(e)
+	status := PortStatus{At: s.Topology.Endpoint(e), PortState: p.State, Width: p.Width, Speed: p.Speed, BestWidth: p.BestWidth, BestSpeed: p.BestSpeed}
+	if p.Linked() {
+		status.Peer = s.Topology.Endpoint(p.Peer)
+	}
+	if info := s.Port(e).PortInfo; info != nil {
+		status.PhysState = info.PhysState
+	}
+	return status
+}
+
+// surveyWhole is survey for a job that is pointless while the local link is down.
+func (c *call) surveyWhole() (*Snapshot, error) {
+	s, err := c.survey()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Topology.localLinkDown(s.Local); err != nil {
+		return nil, fmt.Errorf("fabric: %w, so the fabric cannot be seen", err)
+	}
+	return s, nil
+}
+
+// surveyAround is survey for a job on one node. It finds the target in what it has read, so that a LID
+// works while the forwarding tables do not.
+func (c *call) surveyAround(target Target) (*Snapshot, End, error) {
+	s, err := c.survey()
+	if err != nil {
+		return nil, End{}, err
+	}
+	at, err := s.locate(target)
+	if err != nil {
+		if down := s.Topology.localLinkDown(s.Local); down != nil {
+			err = down
+		}
+		return nil, End{}, fmt.Errorf("fabric: %v: %w", target, err)
+	}
+	return s, at, nil
+}
+
+// locate returns the addressed port that a target stands for.
+func (s *Snapshot) locate(target Target) (at End, err error) {
+	t := s.Topology
+	if target.needsDiscovery() {
+		if at, err = t.find(target); err != nil || target.GID.IsZero() {
+			return at, err
+		}
+		info, prefix := s.Port(at).PortInfo, target.GID.Prefix()
+		if prefix != mad.DefaultSubnetPrefix && (info == nil || prefix != info.GIDPrefix) {
+			return End{}, fmt.Errorf("%w: the port with that GUID is not known to have that subnet prefix", ErrNotFound)
+		}
+		return at, nil
+	}
+	if target.LID != 0 {
+		return t.findLID(target.LID)
+	}
+	at = s.Local
+	lid, byLID := target.Route.LID()
+	if byLID {
+		if at, err = t.findLID(lid); err != nil {
+			return End{}, err
+		}
+	}
+	for hop, port := range target.Route.Ports() {
+		out := End{at.Node, port}
+		if t.Nodes[at.Node].Type != smp.Switch && (hop > 0 || out != at) {
+			return End{}, fmt.Errorf("%w: a route cannot lead on through %s", ErrNotFound, t.endText(out))
+		}
+		if !t.has(out) || !t.Port(out).Linked() {
+			return End{}, fmt.Errorf("%w: nothing answers beyond %s", ErrNotFound, t.endText(out))
+		}
+		at = t.Port(out).Peer
+	}
+	return t.addressed(at), nil
+}
+
+func (t *Topology) findLID(lid mad.LID) (End, error) {
+	var found []End
+	for e, p := range t.ports() {
+		if e == t.addressed(e) && p.answersTo(lid) && (found == nil || !t.arePlanes(e, found[0])) {
+			found = append(found, e)
+		}
+	}
+	switch len(found) {
+	case 0:
+		return End{}, t.notFound(Target{LID: lid})
+	case 1:
+		return found[0], nil
+	}
+	return End{}, fmt.Errorf("%w: %s", ErrAmbiguous, t.list(found))
+}
+
+func (p *Port) answersTo(lid mad.LID) bool {
+	return p.LID.IsUnicast() && lid >= p.LID && int(lid-p.LID) < 1<<p.LMC
+}

@@ -1,0 +1,154 @@
+package fabric
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/sa"
+	"github.com/ibwire/ibwire/smp"
+)
+
+// A LinearRoute is an entry of a switch's unicast forwarding table.
+type LinearRoute struct {
+	LID mad.LID
+	// PortNum is the way out, and 0 for the switch itself.
+	PortNum mad.PortNum
+	// Owner is the port that answers to the LID, if discovery found one.
+	Owner Endpoint `json:",omitzero"`
+}
+
+// LinearRoutes reads a switch's unicast forwarding table, and returns the LIDs that have an entry, in
+// order. Naming their owners costs a discovery. If that was partial and an owner is missing, the error
+// wraps [ErrPartial].
+func (c *Client) LinearRoutes(ctx context.Context, target Target) ([]LinearRoute, error) {
+	call := c.newCall(ctx)
+	defer call.end()
+	s, at, err := call.surveyAround(target)
+	if err != nil {
+		return nil, err
+	}
+	t := s.Topology
+	table, err := readSwitchTable(call, t.Endpoint(at), s.routeTo(at), (*smp.Client).LinearRoutes)
+	if err != nil {
+		return nil, err
+	}
+	var routes []LinearRoute
+	owners := t.lidOwners(func(End) bool { return true })
+	for lid, port := range table {
+		if lid == 0 || port == smp.NoPort {
+			continue
+		}
+		route := LinearRoute{LID: mad.LID(lid), PortNum: port}
+		if owner, ok := owners.of(route.LID); ok {
+			route.Owner = t.Endpoint(owner)
+		} else if err == nil {
+			err = t.partial()
+		}
+		routes = append(routes, route)
+	}
+	return routes, err
+}
+
+// readSwitchTable reads a table of the node at the end of a route, which must be a switch.
+func readSwitchTable[T any](c *call, at Endpoint, route smp.Route, read func(*smp.Client, context.Context, smp.Route) (T, error)) (table T, _ error) {
+	if at.NodeType != smp.Switch {
+		return table, fmt.Errorf("fabric: %v is no switch, and has no forwarding table", at)
+	}
+	sm, err := c.smpTo(c.ctx, route)
+	if err == nil {
+		table, err = read(sm, c.ctx, route)
+	}
+	if err != nil {
+		return table, fmt.Errorf("fabric: the forwarding table of %v: %w", at, err)
+	}
+	return table, nil
+}
+
+// A MulticastRoute is an entry of a switch's multicast forwarding table.
+type MulticastRoute struct {
+	LID mad.LID
+	// Ports are the ways out, in order. Port 0 is the switch itself.
+	Ports []mad.PortNum
+	// MGIDs are the groups with this LID, as far as the SA shows them to the local port.
+	MGIDs []mad.GID `json:",omitempty"`
+}
+
+// MarshalJSON writes Ports as numbers, where encoding/json would take them for bytes.
+func (r MulticastRoute) MarshalJSON() ([]byte, error) {
+	ports := make([]int, len(r.Ports))
+	for i, port := range r.Ports {
+		ports[i] = int(port)
+	}
+	type plain MulticastRoute
+	return json.Marshal(struct {
+		plain
+		Ports []int
+	}{plain(r), ports})
+}
+
+// MulticastRoutes reads a switch's multicast forwarding table, and returns the LIDs that have an entry, in
+// order. The target is resolved as by [Client.Resolve]. If the SA could not be asked for the groups, the
+// error wraps [ErrPartial].
+func (c *Client) MulticastRoutes(ctx context.Context, target Target) ([]MulticastRoute, error) {
+	call := c.newCall(ctx)
+	defer call.end()
+	at, err := (&resolver{call: call}).resolve(target)
+	if err != nil {
+		return nil, err
+	}
+	table, err := readSwitchTable(call, at.Endpoint, at.route, (*smp.Client).MulticastRoutes)
+	if err != nil || len(table) == 0 {
+		return nil, err
+	}
+	lids := slices.Sorted(maps.Keys(table))
+	groups, err := call.groupsOf(lids)
+	if call.ctx.Err() != nil {
+		return nil, context.Cause(call.ctx)
+	}
+	routes := make([]MulticastRoute, len(lids))
+	for i, lid := range lids {
+		slices.SortFunc(groups[lid], func(a, b mad.GID) int { return bytes.Compare(a[:], b[:]) })
+		routes[i] = MulticastRoute{lid, table[lid], slices.Compact(groups[lid])}
+	}
+	if err != nil {
+		return routes, fmt.Errorf("%w: the groups are not named: %w", ErrPartial, err)
+	}
+	return routes, nil
+}
+
+// groupsOf asks the SA which groups have each of lids.
+func (c *call) groupsOf(lids []mad.LID) (map[mad.LID][]mad.GID, error) {
+	queries := []sa.MCMemberQuery{{MLID: &lids[0]}} // shows quickly whether the SA is there
+	if len(lids) > mostSinglePaths {
+		queries = append(queries, sa.MCMemberQuery{})
+	} else {
+		for i := range lids[1:] {
+			queries = append(queries, sa.MCMemberQuery{MLID: &lids[1+i]})
+		}
+	}
+	groups := map[mad.LID][]mad.GID{}
+	for _, q := range queries {
+		patience, err := recordPatience, errors.New("the local port knows of no SA")
+		if q.MLID == nil {
+			patience = tablePatience
+		}
+		c.pathFinder().ask(patience, func(ctx context.Context, admin *sa.Client) error {
+			var members []sa.MCMemberRecord
+			members, err = sa.GetTable(ctx, admin, q)
+			for _, m := range members {
+				groups[m.MLID] = append(groups[m.MLID], m.MGID)
+			}
+			return err
+		})
+		if err != nil {
+			return groups, err
+		}
+	}
+	return groups, nil
+}
