@@ -52,9 +52,9 @@ type Progress struct {
 	Requests     int // made so far; retries do not count, and a port's counters count as one
 }
 
-// A Client does the jobs of management tools on the fabric behind one local port. It changes nothing
-// there, and keeps nothing that it found from one call to the next. It is safe for concurrent use; each
-// call has a window of its own.
+// A Client does the jobs of management tools on the fabric behind one local port. Only
+// [Client.ChangePort] changes anything there. It keeps nothing that it found from one call to the next.
+// It is safe for concurrent use; each call has a window of its own.
 type Client struct {
 	transport umad.Transport
 	cfg       Config
@@ -66,6 +66,7 @@ type Client struct {
 	bound  []classClient // those of the following that are not nil
 	sm     *smp.Client
 	perf   *roundtrip.General
+	vendor *roundtrip.General
 	admin  *sa.Client
 }
 

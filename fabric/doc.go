@@ -5,8 +5,8 @@
 // ibnetdiscover's text, JSON or Graphviz DOT, compared with [Diff], and simulated by package sim.
 //
 // A [Client] works on the fabric behind one local port: it discovers it, resolves what an operator calls
-// a node ([ParseTarget]), traces the path between two ports, reads every port's counters, and checks for
-// bad cables and silent nodes. It only ever reads.
+// a node ([ParseTarget]), traces the path between two ports, reads every port's counters, takes a
+// [Snapshot], and checks for bad cables, silent nodes and broken routes. All but [Client.ChangePort] only read.
 //
 // # Partial results
 //
