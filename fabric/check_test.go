@@ -173,3 +173,47 @@ func TestCountersOfADownPort(t *testing.T) {
 	_, err := r.CountersOf(t.Context(), topo, []fabric.End{end(0, 9)})
 	wantError(t, err, "no port 9")
 }
+
+func TestCheckSince(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, must(fabric.FatTree(4, nil)), nil, nil)
+		r.do(r.port("leaf1", 1).SetCounter(pma.PortRcvErrors, 500))
+		r.do(r.port("host6", 1).Unplug())
+		saved := written(must(r.Snapshot(t.Context(), nil)).Write)
+		since := &fabric.CheckConfig{Since: must(fabric.ReadSnapshot(strings.NewReader(saved)))}
+		wantFindings(t, r.Client, since)
+
+		time.Sleep(100 * time.Second)
+		r.do(r.port("leaf1", 1).SetCounter(pma.PortRcvErrors, 200_500))
+		f := wantFindings(t, r.Client, since, "ErrorCounters leaf1[1] host2[1]")[0]
+		total, _ := f.Counters.Value(pma.PortRcvErrors)
+		grew, _ := f.Growth.Value(pma.PortRcvErrors)
+		if total != 200_500 || grew != 200_000 || f.Seconds != 100 || f.Detail != `PortRcvErrors +200000 (2000/s) at "leaf1"` {
+			t.Errorf("got %+v", f)
+		}
+
+		r.do(r.port("leaf1", 1).SetCounter(pma.PortRcvErrors, 500))
+		r.do(r.port("host6", 1).Plug()) // the snapshot lacks this port, which has counted going down
+		wantError(t, errors.New(wantFindings(t, r.Client, since, "ErrorCounters host6[1] leaf3[1]")[0].Detail), "want of an earlier reading")
+
+		// A switch that is gone is one finding for each of its cables, whatever is tolerated.
+		since.Tolerate = map[pma.Counter]uint64{pma.LinkDownedCounter: 9}
+		for port := range mad.PortNum(4) {
+			r.do(r.port("spine1", port+1).Unplug())
+		}
+		wantFindings(t, r.Client, since,
+			"Inactive leaf0[4] spine1[1]", "Inactive leaf1[4] spine1[2]", "Inactive leaf2[4] spine1[3]", "Inactive leaf3[4] spine1[4]")
+	})
+}
+
+func TestCheckIntervalEndsWithItsContext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		start := time.Now()
+		found, err := newRig(t, chain(), nil, nil).Check(ctx, &fabric.CheckConfig{Interval: time.Hour})
+		if found != nil || !errors.Is(err, context.DeadlineExceeded) || time.Since(start) != time.Minute {
+			t.Errorf("got %v, %v after %v", found, err, time.Since(start))
+		}
+	})
+}

@@ -66,15 +66,17 @@ func TestReadOpenSMsList(t *testing.T) {
 	}
 	rows := strings.SplitAfter(text, "\n")
 	for spoilt, cause := range map[string]string{
-		strings.Join(rows[:len(rows)-2], ""):                      "cut short or incomplete",
-		text + rows[0]:                                            "listed twice",
-		text + strings.Replace(rows[0], "} LID:", "x} LID:", 1):   "another description",
-		text + strings.Replace(rows[0], "PN:0", "PN:F", 1):        "does not exist",
-		strings.Replace(text, "LOG=ACT", "LOG=UP", 1):             "unknown",
-		strings.TrimSuffix(testdata("subnet.lst"), "0\n"):         "cut short",
-		strings.Replace(text, "} { ", "} { XX ", 1):               "SW, CA or Rt",
-		strings.Replace(text, " VenID:", "\nVenID:", 1):           "wrapped",
-		testdata("subnet.lst") + testdata("multiplane-ports.txt"): "another format",
+		strings.Join(rows[:len(rows)-2], ""):                               "cut short or incomplete",
+		text + rows[0]:                                                     "listed twice",
+		text + strings.Replace(rows[0], "} LID:", "x} LID:", 1):            "another description",
+		text + strings.Replace(rows[0], "PN:0", "PN:F", 1):                 "does not exist",
+		strings.Replace(text, "LID:0003", "LID:0009", 1):                   "the LID 9, not 3",
+		strings.Replace(text, "PortGUID:0002c903", "PortGUID:0002c904", 1): "the GUID 0x0002c904",
+		strings.Replace(text, "LOG=ACT", "LOG=UP", 1):                      "unknown",
+		strings.TrimSuffix(testdata("subnet.lst"), "0\n"):                  "cut short",
+		strings.Replace(text, "} { ", "} { XX ", 1):                        "SW, CA or Rt",
+		strings.Replace(text, " VenID:", "\nVenID:", 1):                    "wrapped",
+		testdata("subnet.lst") + testdata("multiplane-ports.txt"):          "another format",
 	} {
 		_, err := fabric.Read(strings.NewReader(spoilt))
 		wantError(t, err, cause)

@@ -293,7 +293,19 @@ func TestReadNames(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{dialects(), handTyped, portsReport, testdata("subnet.lst"), written(stored().WriteText), written(stored().WriteJSON)} {
+	fuzzRead(f, dialects(), handTyped, portsReport, testdata("trailing-rate.net"), testdata("multiplane.topo"), written(stored().WriteText))
+}
+
+func FuzzReadList(f *testing.F) { fuzzRead(f, testdata("subnet.lst"), testdata("opensm.lst")) }
+
+func FuzzReadJSON(f *testing.F) {
+	lines := written(stored().WriteJSON)
+	fuzzRead(f, lines, "["+strings.ReplaceAll(strings.TrimSpace(lines), "\n", ",")+"]")
+}
+
+// fuzzRead wants a printable error, or a topology that survives being written and read again.
+func fuzzRead(f *testing.F, seeds ...string) {
+	for _, seed := range seeds {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -302,7 +314,7 @@ func FuzzRead(f *testing.F) {
 			wantPrintable(t, err.Error())
 			return
 		}
-		if errors.Is(err, fabric.ErrPartial) != (len(topo.Failures) > 0) {
+		if isDatabase := strings.Contains(text, "START_"); !isDatabase && errors.Is(err, fabric.ErrPartial) != (len(topo.Failures) > 0) {
 			t.Fatalf("%d failures came with the error %v", len(topo.Failures), err)
 		}
 		for _, write := range []func(*fabric.Topology, io.Writer) error{(*fabric.Topology).WriteText, (*fabric.Topology).WriteJSON} {
