@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/ibwire/ibwire/capture"
@@ -21,6 +22,9 @@ const simHint = "to try ibwire without hardware, add --sim fattree:8"
 
 // connect opens the port that the flags choose, until the command is over.
 func (a *app) connect(ctx context.Context) (umad.Transport, error) {
+	if err := a.readMKeys(); err != nil {
+		return nil, err
+	}
 	t, err := a.openPort(ctx)
 	if err != nil {
 		return nil, err
@@ -39,6 +43,25 @@ func (a *app) connect(ctx context.Context) (umad.Transport, error) {
 		}
 	}
 	return t, nil
+}
+
+func (a *app) readMKeys() (err error) {
+	dir := a.flags.mKeys
+	if dir == "" {
+		return nil
+	}
+	if info, err := os.Stat(dir); err != nil {
+		return fmt.Errorf("--m-keys: %w", err)
+	} else if !info.IsDir() {
+		return usagef("--m-keys: %s is a file; want OpenSM's cache folder, which holds guid2mkey and neighbors", dir)
+	}
+	if a.portKeys, err = fabric.ReadMKeys(os.DirFS(dir)); err != nil {
+		return fmt.Errorf("--m-keys %s: %w", dir, err)
+	}
+	for _, name := range []string{"guid2mkey", "neighbors", "guid2lid"} {
+		a.inputs = append(a.inputs, filepath.Join(dir, name))
+	}
+	return nil
 }
 
 func (a *app) openPort(ctx context.Context) (umad.Transport, error) {
@@ -119,7 +142,9 @@ func (a *app) connectFabric(ctx context.Context) (umad.Transport, *fabric.Client
 	if err != nil {
 		return nil, nil, err
 	}
-	c, err := fabric.NewClient(ctx, t, &fabric.Config{Agent: a.briefAgent(), MKey: a.mKey, PKey: a.pkey, Names: a.names, Progress: a.showProgress})
+	c, err := fabric.NewClient(ctx, t, &fabric.Config{
+		Agent: a.briefAgent(), MKey: a.mKey, MKeys: a.portKeys, PKey: a.pkey, Names: a.names, Progress: a.showProgress,
+	})
 	if err != nil {
 		return nil, nil, err
 	}

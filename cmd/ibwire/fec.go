@@ -12,7 +12,6 @@ import (
 	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -142,24 +141,4 @@ func (a *app) printFECJSON(lid mad.LID, r *fecReading) {
 	if a.out.check(err); err == nil {
 		fmt.Fprintf(a.out, "%s,%s\n", b, object[1:])
 	}
-}
-
-// sumPorts reads the total of a node whose agent cannot add up its ports.
-func (a *app) sumPorts(ctx context.Context, t umad.Transport, c *pma.Client, addr umad.Addr, reset bool) ([]reading, error) {
-	subnet, err := a.smpClient(ctx, t)
-	if err != nil {
-		return nil, err
-	}
-	node, err := smp.Get[smp.NodeInfo](ctx, subnet, smp.ByLID(addr.LID), 0)
-	if err != nil {
-		return nil, fmt.Errorf("the agent cannot select all ports at once, and their number is unknown: %w", err)
-	}
-	total, err := c.Total(ctx, addr, node.NumPorts)
-	if err != nil {
-		return nil, err
-	}
-	for port := mad.PortNum(1); reset && err == nil && port <= mad.PortNum(node.NumPorts); port++ {
-		err = c.Reset(ctx, addr, port)
-	}
-	return []reading{{port: pma.AllPorts, counters: total}}, err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,8 +16,13 @@ import (
 	"github.com/ibwire/ibwire/umad"
 )
 
+type perfFlags struct {
+	reset, fec bool
+	interval   time.Duration
+}
+
 func (a *app) perfCommand() *cobra.Command {
-	var reset bool
+	var f perfFlags
 	cmd := &cobra.Command{
 		Use:   "perf TARGET [PORT]",
 		Short: "Read port counters",
@@ -25,15 +31,26 @@ PortXmitData and PortRcvData are in bytes.
 
 ` + targetHelp + `
 Without PORT: the port of an adapter, or every port of a switch. Port 255 is the
-sum of all, on nodes that offer it.`,
+sum of all.`,
 		Example: `  ibwire --sim fattree:8 perf leaf0
   ibwire --sim fattree:8 perf host3 --json
+  ibwire --sim fattree:8 perf leaf0 --interval 1s
   ibwire --sim fattree:8 perf leaf0 5 --reset`,
 		Args:              takes(1, 2),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              a.runs(func(ctx context.Context, args []string) error { return a.perf(ctx, args, reset) }),
 	}
-	cmd.Flags().BoolVar(&reset, "reset", false, "clear the counters after reading them")
+	cmd.RunE = a.runs(func(ctx context.Context, args []string) error {
+		switch {
+		case cmd.Flags().Changed("interval") && f.interval <= 0:
+			return usagef("--interval must be more than 0")
+		case f.interval > 0 && (f.reset || f.fec):
+			return usagef("--interval goes with neither --reset nor --fec")
+		}
+		return a.perf(ctx, args, &f)
+	})
+	cmd.Flags().BoolVar(&f.reset, "reset", false, "clear the counters after reading them")
+	cmd.Flags().BoolVar(&f.fec, "fec", false, "read the error correction counters instead")
+	cmd.Flags().DurationVar(&f.interval, "interval", 0, "read twice, this `DURATION` apart, and print the growth per second")
 	return cmd
 }
 
@@ -41,9 +58,10 @@ sum of all, on nodes that offer it.`,
 type reading struct {
 	port     mad.PortNum
 	counters pma.Counters
+	time     time.Time
 }
 
-func (a *app) perf(ctx context.Context, args []string, reset bool) error {
+func (a *app) perf(ctx context.Context, args []string, f *perfFlags) error {
 	target, err := parseTarget(args[0])
 	if err != nil {
 		return err
@@ -75,11 +93,26 @@ func (a *app) perf(ctx context.Context, args []string, reset bool) error {
 		return err
 	}
 	a.onClose(client.Close)
+	if f.fec {
+		if a.mKey, err = a.mKeyOf(ctx, finder, addr.LID); err != nil { // every further SMP goes to that port
+			return err
+		}
+		return a.perfFEC(ctx, t, client, addr, ports, f.reset)
+	}
 
-	readings, err := readPorts(ctx, client, addr, ports, reset)
-	a.printReadings(addr.LID, readings)
-	if err != nil && len(readings) > 0 && len(ports) > 1 && ctx.Err() == nil {
-		return partialf("%w\nread %d of %s", err, len(readings), count(len(ports), "port"))
+	reader := &portReader{client: client, addr: addr, reset: f.reset}
+	reader.countPorts = func() (uint8, error) { return a.countPorts(ctx, t, finder, fabric.Target{LID: addr.LID}) }
+	readings, err := reader.read(ctx, ports)
+	read := len(readings)
+	if f.interval == 0 {
+		a.printReadings(addr.LID, readings)
+	} else if read > 0 {
+		rates, laterErr := reader.ratesSince(ctx, readings, f.interval)
+		a.printRates(addr.LID, rates)
+		read, err = len(rates), errors.Join(err, laterErr)
+	}
+	if err != nil && read > 0 && len(ports) > 1 && ctx.Err() == nil {
+		return partialf("%w\nread %d of %s", err, read, count(len(ports), "port"))
 	}
 	return err
 }
@@ -110,7 +143,7 @@ func (a *app) portsOf(ctx context.Context, t umad.Transport, c *fabric.Client, t
 	if err != nil {
 		return addr, nil, err
 	}
-	info, err := smp.Get[smp.NodeInfo](ctx, client, at.Route, 0)
+	info, err := smp.Get[smp.NodeInfo](ctx, client.WithMKey(at.MKey), at.Route, 0)
 	ports := make([]mad.PortNum, info.NumPorts)
 	for i := range ports {
 		ports[i] = mad.PortNum(i + 1)
@@ -118,17 +151,31 @@ func (a *app) portsOf(ctx context.Context, t umad.Transport, c *fabric.Client, t
 	return addr, ports, err
 }
 
-// readPorts goes on past a port that is refused, but not past silence. It clears
+func (a *app) countPorts(ctx context.Context, t umad.Transport, c *fabric.Client, target fabric.Target) (uint8, error) {
+	var info smp.NodeInfo
+	err := a.getSMP(ctx, t, c, target, 0, &info)
+	return info.NumPorts, err
+}
+
+// A portReader reads the ports of one performance agent.
+type portReader struct {
+	client     *pma.Client
+	addr       umad.Addr
+	reset      bool
+	countPorts func() (uint8, error) // asked only if the agent cannot add up its ports
+}
+
+// read goes on past a port that is refused, but not past silence. It clears
 // only what it has read, so no count is lost unseen.
-func readPorts(ctx context.Context, c *pma.Client, addr umad.Addr, ports []mad.PortNum, reset bool) (readings []reading, _ error) {
+func (r *portReader) read(ctx context.Context, ports []mad.PortNum) (readings []reading, _ error) {
 	var errs []error
 	for _, port := range ports {
-		counters, err := c.Counters(ctx, addr, port)
+		counters, covered, err := r.readPort(ctx, port)
 		if err == nil {
-			readings = append(readings, reading{port, counters})
-			if reset {
-				err = c.Reset(ctx, addr, port)
-			}
+			readings = append(readings, reading{port, counters, time.Now()})
+		}
+		for i := 0; r.reset && err == nil && i < len(covered); i++ {
+			err = r.client.Reset(ctx, r.addr, covered[i])
 		}
 		if err != nil {
 			errs = append(errs, err)
@@ -139,6 +186,26 @@ func readPorts(ctx context.Context, c *pma.Client, addr umad.Addr, ports []mad.P
 	}
 	return readings, errors.Join(errs...)
 }
+
+// readPort also returns the ports that it asked about.
+func (r *portReader) readPort(ctx context.Context, port mad.PortNum) (_ pma.Counters, covered []mad.PortNum, _ error) {
+	counters, err := r.client.Counters(ctx, r.addr, port)
+	if port != pma.AllPorts || !errors.Is(err, errors.ErrUnsupported) {
+		return counters, []mad.PortNum{port}, err
+	}
+	n, err := r.countPorts()
+	if err != nil {
+		return counters, nil, fmt.Errorf("the agent cannot select all ports at once, and their number is unknown: %w", err)
+	}
+	for i := range n {
+		covered = append(covered, mad.PortNum(i+1))
+	}
+	counters, err = r.client.Total(ctx, r.addr, n)
+	return counters, covered, err
+}
+
+// trafficCounters have a column each in a table of ports.
+var trafficCounters = []pma.Counter{pma.PortXmitData, pma.PortRcvData, pma.PortXmitPkts, pma.PortRcvPkts, pma.PortXmitWait}
 
 func (a *app) printReadings(lid mad.LID, readings []reading) {
 	switch {
@@ -157,15 +224,14 @@ func (a *app) printReadings(lid mad.LID, readings []reading) {
 		}
 		a.out.table(t)
 	case len(readings) > 1:
-		columns := []pma.Counter{pma.PortXmitData, pma.PortRcvData, pma.PortXmitPkts, pma.PortRcvPkts, pma.PortXmitWait}
 		heading := []string{"Port"}
-		for _, counter := range columns {
+		for _, counter := range trafficCounters {
 			heading = append(heading, counter.String())
 		}
 		t := newTable(append(heading, "Errors")...)
 		for _, r := range readings {
 			cells := []string{fmt.Sprint(r.port)}
-			for _, counter := range columns {
+			for _, counter := range trafficCounters {
 				cells = append(cells, counterText(r.counters, counter))
 			}
 			t.add(append(cells, errorCounters(&r.counters))...)

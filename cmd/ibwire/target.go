@@ -56,6 +56,48 @@ func (a *app) routeTo(ctx context.Context, c *fabric.Client, target fabric.Targe
 	return at.Route, err
 }
 
+// getSMP reads one attribute of a target, with the target's own M_Key.
+//
+// A LID or a route is tried as it stands, unless the key has to be looked up. A LID gets only
+// one such try, since not every fabric carries LID-routed SMPs and Resolve finds another way.
+func (a *app) getSMP(ctx context.Context, t umad.Transport, c *fabric.Client, target fabric.Target, modifier uint32, attr mad.Attribute) error {
+	client, err := a.smpClient(ctx, t)
+	if err != nil {
+		return err
+	}
+	if route, ok := routeOf(target); ok && a.portKeys == nil {
+		if _, byLID := route.LID(); !byLID {
+			return client.Do(ctx, mad.MethodGet, route, modifier, attr)
+		}
+		once := umad.WithTries(ctx, umad.Tries{Retries: umad.NoRetries})
+		if err := client.Do(once, mad.MethodGet, route, modifier, attr); !errors.Is(err, umad.ErrTimeout) {
+			return err
+		}
+	}
+	at, err := c.Resolve(ctx, target)
+	if a.diag.endProgress(); err != nil {
+		return err
+	}
+	return client.WithMKey(at.MKey).Do(ctx, mad.MethodGet, at.Route, modifier, attr)
+}
+
+// routeOf returns the route of a target that needs no search.
+func routeOf(target fabric.Target) (smp.Route, bool) {
+	if target.LID != 0 {
+		return smp.ByLID(target.LID), true
+	}
+	return target.Route, target == fabric.Target{Route: target.Route}
+}
+
+// mKeyOf returns the M_Key of the port that has a LID.
+func (a *app) mKeyOf(ctx context.Context, c *fabric.Client, lid mad.LID) (mad.Key, error) {
+	if a.portKeys == nil {
+		return a.mKey, nil
+	}
+	at, err := c.Resolve(ctx, fabric.Target{LID: lid})
+	return at.MKey, err
+}
+
 // addressOf needs no SMPs for a LID, nor for a GID where there are no LIDs, so
 // it works on virtual functions and RoCE.
 func (a *app) addressOf(ctx context.Context, t umad.Transport, c *fabric.Client, target fabric.Target) (umad.Addr, error) {

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/sim"
+)
+
+// oldErrors gives two cables the totals of a fabric that has run for months, and then calls more.
+func oldErrors(more func(*sim.Fabric)) setup {
+	return setup{scenario: func(f *sim.Fabric) {
+		must(0, must(f.Port("leaf0", 2)).SetCounter(pma.SymbolErrorCounter, 1000))
+		must(0, must(f.Port("spine1", 3)).SetCounter(pma.LinkDownedCounter, 4))
+		if more != nil {
+			more(f)
+		}
+	}}
+}
+
+func TestCheckPointsToGrowthWhenTotalsDominate(t *testing.T) {
+	oldErrors(nil).run(t, small+"check").exits(3).says("2 findings", "--interval", "--since")
+	mostlyOther := oldErrors(func(f *sim.Fabric) { silence("host4")(f); silence("host7")(f) })
+	if r := mostlyOther.run(t, small+"check").exits(3).says("4 findings"); strings.Contains(r.stderr, "--interval") {
+		t.Error(r.stderr)
+	}
+}
+
+func TestCheckInterval(t *testing.T) {
+	oldErrors(nil).run(t, small+"check --interval 10s").exits(0).lines(0).says("no findings in 14 nodes and 16 links")
+	growing := oldErrors(func(f *sim.Fabric) { must(0, must(f.Port("leaf0", 2)).SetCounterRate(pma.SymbolErrorCounter, 3)) })
+	if r := growing.run(t, small+"check --interval 10s").exits(3).prints("SymbolErrorCounter +30 (3/s)"); strings.Contains(r.stderr, "--interval") {
+		t.Error(r.stderr)
+	}
+	growing.run(t, small+"check --interval 10s --json").exits(3).lines(1).keys(0, "Fault At Peer Detail Width Speed Counters Growth Seconds").
+		prints(`"Counters":{"SymbolErrorCounter":1030,`, `"Growth":{"SymbolErrorCounter":30,`, `"Seconds":10}`)
+	growing.run(t, small+"check --interval 10s --tolerate SymbolErrorCounter=30").exits(0)
+	setup{interrupt: time.Second}.run(t, small+"check --interval 1m").exits(1).lines(0)
+}
+
+func TestCheckSince(t *testing.T) {
+	saved := oldErrors(nil).run(t, small+"snapshot").exits(0).stdout
+	file := writeFile(t, "before.snapshot", saved)
+	oldErrors(nil).run(t, small+"check --since", file).exits(0)
+	oldErrors(func(f *sim.Fabric) { must(0, must(f.Port("leaf2", 3)).Unplug()) }).run(t, small+"check --json --since", file).
+		exits(3).lines(1).prints(`"leaf2"`, `"spine0"`, "is now down")
+
+	partial := setup{scenario: silence("host5")}.run(t, small+"snapshot").exits(3).stdout
+	ibwire(t, small+"check --since", writeFile(t, "partial", partial)).exits(3).lines(0).says("which is partial")
+	ibwire(t, small+"check --since", writeFile(t, "cut", saved[:len(saved)/2])).exits(1).says("--since", "cut short")
+	ibwire(t, small+"check --since", writeFile(t, "topo", ibwire(t, small+"discover").stdout)).exits(1).says("holds no counters")
+	ibwire(t, small+"check --pcap", file, "--since", file).exits(2).says("overwrite")
+}
+
+func TestCheckFollowsRoutesOnlyIfAsked(t *testing.T) {
+	hole := setup{scenario: func(f *sim.Fabric) { must(0, must(f.Port("leaf2", 0)).SetForwarding(8, smp.NoPort)) }}
+	hole.run(t, small+"check").exits(0)
+	hole.run(t, small+"check --routes --json").exits(3).lines(1).prints(`"Fault":"BlackHole"`, "LID 8")
+	ibwire(t, small+"check --routes --interval 1s").exits(0)
+}
+
+func TestCheckManagers(t *testing.T) {
+	setup{scenario: func(f *sim.Fabric) { must(0, f.StopSM()) }}.run(t, small+"check").exits(3).prints("NoMasterSM: ")
+	setup{scenario: func(f *sim.Fabric) { must(f.AddRule(sim.Rule{Class: mad.ClassSA, Drop: true})) }}.run(t, small+"check").
+		exits(3).prints("SilentSA: ", `"leaf0"`)
+}
+
+func TestGrowthFlagsRefuseWrongUsage(t *testing.T) {
+	for _, line := range []string{
+		"check --interval 0s", "check --interval -1s", "check --interval 5", "check --since=", "check --since x --interval 1s",
+		"perf 9 --interval 0s", "perf 9 --interval 1s --reset", "perf 9 --interval 1s --fec",
+	} {
+		ibwire(t, small+line).exits(2).lines(0)
+	}
+}

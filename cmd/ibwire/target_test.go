@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/sa"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/transport/sim"
+)
+
+// XDR fabrics need not carry LID-routed SMPs.
+func TestLIDTargetsWithoutLIDRoutedSMPs(t *testing.T) {
+	s := setup{scenario: func(f *sim.Fabric) { must(f.AddRule(sim.Rule{Class: mad.ClassSM, Drop: true})) }}
+	s.run(t, small+"perf 12 --json").exits(0).lines(4)
+	s.run(t, small+"perf 0x0002c90300000081 --json").exits(0).prints(`{"LID":8,"PortNum":1,`)
+	s.run(t, small+"trace 3 8 --json").exits(0).lines(4)
+}
+
+func TestPerfAsksTheSAForAGUID(t *testing.T) {
+	const alias = 0x00aa00000000beef
+	var packets int
+	s := setup{scenario: func(f *sim.Fabric) {
+		ctx := context.Background()
+		c := must(sa.NewClient(ctx, must(f.Open(0, nil)), nil))
+		defer c.Close()
+		const lidAndBlock, secondGUID = 3, 1 << 5
+		record := sa.GUIDInfoRecord{LID: 21, GUIDInfo: smp.GUIDInfo{GUIDs: [8]mad.GUID{1: alias}}}
+		must(sa.Set(ctx, c, sa.Masked[sa.GUIDInfoRecord]{Record: record, Mask: lidAndBlock | secondGUID}))
+		packets = 0
+		must(f.AddRule(sim.Rule{Match: func([]byte) bool { packets++; return false }}))
+	}}
+	for _, guid := range []string{"0x0002c90300000151", "0x0002c90300000150", "0x00aa00000000beef", "fe80::aa:0:0:beef"} { // port, node, alias
+		if s.run(t, "--sim fattree:8 perf --json", guid).exits(0).prints(`{"LID":21,"PortNum":1,`); packets > 24 {
+			t.Errorf("perf %s took %d packets", guid, packets)
+		}
+	}
+}
+
+func TestMKeysFromOpenSMsCache(t *testing.T) {
+	topo, keys := must(fabric.FatTree(4, nil)), map[mad.GUID]mad.Key{}
+	files := map[string]string{}
+	for l := range topo.Links() {
+		for _, ends := range [][2]fabric.End{{l.A, l.B}, {l.B, l.A}} {
+			guid := topo.EndPort(ends[0]).GUID
+			keys[guid] = 0xc0ffee<<40 | mad.Key(guid)&(1<<40-1)
+			files["guid2mkey"] += fmt.Sprintf("%v %#x\n", guid, uint64(keys[guid]))
+			files["neighbors"] += fmt.Sprintf("%v:%d %v:%d\n", guid, ends[0].Port, topo.EndPort(ends[1]).GUID, ends[1].Port)
+		}
+	}
+	dir := t.TempDir()
+	for name, text := range files {
+		must(0, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	locked := setup{config: func(cfg *sim.Config) { cfg.MKeys = keys }}
+	locked.run(t, small+"discover").exits(1).says("M_Key")
+	for _, line := range []string{
+		"discover", "check --routes", "snapshot", "trace 3 host7", "perf 12", "perf leaf3", "perf 12 1 --fec",
+	} {
+		r := locked.run(t, small+line+" -v --json --m-keys", dir).exits(0)
+		if strings.Contains(r.stdout+r.stderr, "c0ffee") {
+			t.Errorf("%s shows a key", line)
+		}
+	}
+
+	ibwire(t, small+"discover --m-keys=").exits(2)
+	ibwire(t, small+"discover --m-keys", filepath.Join(dir, "guid2mkey")).exits(2).says("cache folder")
+	ibwire(t, small+"discover --m-keys", t.TempDir()).exits(1).says("--m-keys", "guid2mkey")
+	ibwire(t, small+"discover --m-keys", dir, "--pcap", filepath.Join(dir, "guid2mkey")).exits(2).says("overwrite")
+}
