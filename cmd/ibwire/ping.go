@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ type pingFlags struct {
 	size, count int
 	interval    time.Duration
 	serve       bool
+	ibping      bool
 }
 
 func (a *app) pingCommand() *cobra.Command {
@@ -29,37 +31,51 @@ func (a *app) pingCommand() *cobra.Command {
 		Long: `Send bytes to a port that runs "ibwire ping --serve", and check what comes back.
 More than one MAD holds goes by RMPP. With --sim every port answers.
 
+With --ibping it speaks the protocol of the stock ibping instead, in either role:
+the answer is the server's host name, and there is no --size.
+
 ` + targetHelp + `
 On RoCE it must be a GID.
 
 The exit status is 1 if no ping came back, and 3 if only some did.`,
 		Example: `  ibwire --sim fattree:8 ping host9
   ibwire --sim fattree:8 --faults loss=0.05 ping host9 --size 100000 --count 1
+  ibwire --sim fattree:8 ping --ibping host9
   ibwire ping --serve`,
 		Args:              takes(0, 1),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.runs(func(ctx context.Context, args []string) error {
-			switch {
-			case flags.serve == (len(args) == 1):
-				return usagef("ping takes either a TARGET or --serve")
-			case flags.serve:
-				return a.servePings(ctx)
-			case flags.size < 0 || flags.size > echo.MaxSize:
-				return usagef("--size must be from 0 to %d", echo.MaxSize)
-			case flags.count < 0 || flags.interval < 0:
-				return usagef("--count and --interval must not be negative")
-			}
-			return a.ping(ctx, args[0], flags)
-		}),
 	}
+	cmd.RunE = a.runs(func(ctx context.Context, args []string) error {
+		switch {
+		case flags.serve == (len(args) == 1):
+			return usagef("ping takes either a TARGET or --serve")
+		case flags.ibping && cmd.Flags().Changed("size"):
+			return usagef("--size does not go with --ibping, whose pings carry no bytes")
+		case flags.serve:
+			return a.servePings(ctx, flags.protocol())
+		case flags.size < 0 || flags.size > echo.MaxSize:
+			return usagef("--size must be from 0 to %d", echo.MaxSize)
+		case flags.count < 0 || flags.interval < 0:
+			return usagef("--count and --interval must not be negative")
+		}
+		return a.ping(ctx, args[0], flags)
+	})
 	cmd.Flags().IntVarP(&flags.size, "size", "s", 64, "send this many `BYTES`")
 	cmd.Flags().IntVarP(&flags.count, "count", "c", 3, "send `N` pings; 0 goes on until interrupted")
 	cmd.Flags().DurationVarP(&flags.interval, "interval", "i", 200*time.Millisecond, "wait this `DURATION` between pings")
 	cmd.Flags().BoolVar(&flags.serve, "serve", false, "answer pings until interrupted")
+	cmd.Flags().BoolVar(&flags.ibping, "ibping", false, "speak the protocol of the stock ibping")
 	return cmd
 }
 
-func (a *app) servePings(ctx context.Context) error {
+func (f pingFlags) protocol() pingProtocol {
+	if f.ibping {
+		return stockProtocol{}
+	}
+	return echoProtocol{f.size}
+}
+
+func (a *app) servePings(ctx context.Context, protocol pingProtocol) error {
 	if a.flags.sim != "" {
 		return usagef("no other program can reach a --sim fabric, and every port in it answers 'ping TARGET';\nto serve in a shared one, use 'sim serve' and --ibsim")
 	}
@@ -68,7 +84,7 @@ func (a *app) servePings(ctx context.Context) error {
 		return err
 	}
 	var answered atomic.Int64
-	server, err := echo.Serve(ctx, t, &echo.Config{Agent: a.agent, IsSM: a.flags.ibsim, OnPing: func() { answered.Add(1) }})
+	server, err := protocol.serve(ctx, t, pingServer{agent: a.agent, isSM: a.flags.ibsim, onPing: func() { answered.Add(1) }})
 	if err != nil {
 		return err
 	}
@@ -98,6 +114,7 @@ type replyJSON struct {
 	GID      mad.GID `json:",omitzero"`
 	Size     int
 	Seconds  float64
+	Host     string `json:",omitempty"` // with --ibping
 }
 
 func (a *app) ping(ctx context.Context, name string, flags pingFlags) error {
@@ -109,20 +126,21 @@ func (a *app) ping(ctx context.Context, name string, flags pingFlags) error {
 	if err != nil {
 		return err
 	}
+	protocol := flags.protocol()
 	var addr umad.Addr
 	if a.simulator != nil {
-		addr, err = a.startSimulatedEcho(ctx, finder, target)
+		addr, err = a.startSimulatedServer(ctx, protocol, finder, target)
 	} else {
 		addr, err = a.addressOf(ctx, t, finder, target)
 	}
 	if err != nil {
 		return err
 	}
-	client, err := echo.NewClient(ctx, t, &echo.Config{Agent: a.briefAgent()})
+	client, err := protocol.dial(ctx, t, a.briefAgent())
 	if err != nil {
 		return err
 	}
-	a.onClose(client.Close)
+	a.onClose(client.close)
 	if a.flags.timeout == 0 && flags.size > echo.MaxInOneMAD {
 		ctx = umad.WithTries(ctx, umad.Tries{TransferTimeout: echoTime(flags.size)})
 	}
@@ -132,18 +150,20 @@ func (a *app) ping(ctx context.Context, name string, flags pingFlags) error {
 		if n > 1 && pause(ctx, flags.interval) != nil {
 			break
 		}
-		took, err := client.Ping(ctx, addr, flags.size)
+		reply, err := client.ping(ctx, addr)
 		if ctx.Err() != nil {
 			break
 		}
-		tally.add(took, err)
+		tally.add(reply.took, err)
 		switch {
 		case err != nil:
 			a.diag.printf("ping %d: %v", n, a.whySilent(ctx, t, addr, err))
 		case a.flags.json:
-			a.out.json(replyJSON{n, addr.LID, addr.GRH.RemoteGID, flags.size, took.Seconds()})
+			a.out.json(replyJSON{n, addr.LID, addr.GRH.RemoteGID, reply.size, reply.took.Seconds(), reply.host})
+		case flags.ibping:
+			a.out.linef("pong from %s (%v): seq=%d time=%s", reply.host, addr, n, milliseconds(reply.took))
 		default:
-			a.out.linef("%s from %v: seq=%d time=%s", count(flags.size, "byte"), addr, n, milliseconds(took))
+			a.out.linef("%s from %v: seq=%d time=%s", count(reply.size, "byte"), addr, n, milliseconds(reply.took))
 		}
 		_ = a.out.flush() // a failure cancels ctx
 		if _, fatal := errors.AsType[*umad.FatalError](err); fatal {
@@ -154,7 +174,7 @@ func (a *app) ping(ctx context.Context, name string, flags pingFlags) error {
 		a.out.linef("%d of %d answered; min %s, mean %s, max %s", tally.answered, tally.sent,
 			milliseconds(tally.least), milliseconds(tally.total/time.Duration(tally.answered)), milliseconds(tally.most))
 	}
-	return tally.result(ctx)
+	return tally.result(ctx, protocol)
 }
 
 // echoTime is how long size bytes may take to come back where the kernel does
@@ -164,8 +184,8 @@ func echoTime(size int) time.Duration {
 	return 10*time.Second + time.Duration(size)*perByte + min(time.Duration(size)*lossPerByte, mostLoss)
 }
 
-// startSimulatedEcho has the target answer pings, and returns its address.
-func (a *app) startSimulatedEcho(ctx context.Context, finder *fabric.Client, target fabric.Target) (umad.Addr, error) {
+// startSimulatedServer has the target answer pings, and returns its address.
+func (a *app) startSimulatedServer(ctx context.Context, protocol pingProtocol, finder *fabric.Client, target fabric.Target) (umad.Addr, error) {
 	at, err := a.resolve(ctx, finder, target)
 	if err != nil {
 		return umad.Addr{}, err
@@ -175,7 +195,7 @@ func (a *app) startSimulatedEcho(ctx context.Context, finder *fabric.Client, tar
 		return umad.Addr{}, err
 	}
 	a.onClose(t.Close)
-	server, err := echo.Serve(ctx, t, &echo.Config{Agent: a.agent})
+	server, err := protocol.serve(ctx, t, pingServer{agent: a.agent, host: cmp.Or(at.Endpoint.NodeDescription, "unnamed"), onPing: func() {}})
 	if err != nil {
 		return umad.Addr{}, err
 	}
@@ -202,14 +222,14 @@ func (t *pingTally) add(took time.Duration, err error) {
 	t.least, t.most, t.total = min(t.least, took), max(t.most, took), t.total+took
 }
 
-func (t *pingTally) result(ctx context.Context) error {
+func (t *pingTally) result(ctx context.Context, protocol pingProtocol) error {
 	switch {
 	case t.sent == 0:
 		return ctx.Err()
 	case t.corrupt > 0:
 		return fmt.Errorf("%d of %s came back with other bytes", t.corrupt, count(t.sent, "ping"))
 	case t.answered == 0:
-		return errors.New("no ping came back; the target must run 'ibwire ping --serve'")
+		return fmt.Errorf("no ping came back; the target must run %s", protocol.servers())
 	case t.answered < t.sent:
 		return partialf("%d of %s did not come back", t.sent-t.answered, count(t.sent, "ping"))
 	}

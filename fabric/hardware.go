@@ -1,0 +1,217 @@
+package fabric
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/ibwire/ibwire/internal/roundtrip"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
+	"github.com/ibwire/ibwire/smp"
+	"github.com/ibwire/ibwire/umad"
+)
+
+// Hardware is a node's firmware and sensors. What the node does not offer is empty, with no Err.
+type Hardware struct {
+	// At is the port that was asked, and Endpoint describes it. [Client.HardwareAt] leaves At zero.
+	At       End
+	Endpoint Endpoint
+	// Info is nil on a node that lacks NVIDIA's vendor class, and on one that could not be read.
+	Info          *mellanox.GeneralInfo
+	Temperatures  []Temperature
+	Fans          []Fan
+	PowerSupplies []PowerSupply
+	// Err is the first failure. Each list above is then either whole or empty.
+	Err error
+}
+
+// A Temperature is the reading of one sensor. Sensor 0 is the chip, and the others are in the chassis.
+type Temperature struct {
+	Sensor uint16
+	// Name is the firmware's, made safe to print.
+	Name    string `json:",omitempty"`
+	Celsius float64
+}
+
+// A Fan is the reading of one tachometer.
+type Fan struct {
+	Tachometer uint8
+	RPM        uint16
+	// TooSlow and TooFast are the firmware's alarms, if it has them.
+	TooSlow, TooFast bool
+}
+
+// A PowerSupply is the state of one bay of a switch, as far as [mellanox.PowerSupply] is understood.
+type PowerSupply struct {
+	Index int
+	// OK is false for an empty bay too.
+	OK bool
+	// Watts is 0 if the switch does not say.
+	Watts uint32 `json:",omitzero"`
+}
+
+// Hardware reads the firmware and sensors of every node of t, many at a time, and returns them in the order
+// of t's nodes. It addresses them by the LIDs in t, and sends nothing to a vendor that may give NVIDIA's
+// class another meaning.
+//
+// A node that cannot be read costs only its own result: it holds an Err, and the error wraps [ErrPartial].
+// With any other error there are no results.
+//
+// All but Info comes from registers, and no whole register exchange has been checked against a device or
+// another program.
+func (c *Client) Hardware(ctx context.Context, t *Topology) ([]Hardware, error) {
+	nodes := make([]NodeID, len(t.Nodes))
+	for i := range nodes {
+		nodes[i] = NodeID(i)
+	}
+	return c.HardwareOf(ctx, t, nodes)
+}
+
+// HardwareOf is [Client.Hardware] for the given nodes of t, in their order.
+func (c *Client) HardwareOf(ctx context.Context, t *Topology, nodes []NodeID) ([]Hardware, error) {
+	if err := t.Validate(); err != nil {
+		return nil, err
+	}
+	if i := slices.IndexFunc(nodes, func(id NodeID) bool { return id < 0 || int(id) >= len(t.Nodes) }); i >= 0 {
+		return nil, fmt.Errorf("fabric: no node has ID %d", nodes[i])
+	}
+	call := c.newCall(ctx)
+	defer call.end()
+	call.progress.Nodes = len(t.Nodes)
+	all, err := call.readHardware(t, nodes, true)
+	if err != nil {
+		return nil, err
+	}
+	failed := slices.DeleteFunc(slices.Clone(all), func(h Hardware) bool { return h.Err == nil })
+	if len(failed) > 0 {
+		return all, fmt.Errorf("%w: the hardware of %s is not wholly read, the first at %v: %s",
+			ErrPartial, count(len(failed), "node"), failed[0].Endpoint, mad.Printable(failed[0].Err.Error()))
+	}
+	return all, nil
+}
+
+// HardwareAt is [Client.Hardware] for one node, which is found as by [Client.Resolve]. The error wraps
+// [ErrPartial] if Info was read but not every sensor, and [errors.ErrUnsupported] if the node lacks the class.
+func (c *Client) HardwareAt(ctx context.Context, target Target) (Hardware, error) {
+	call := c.newCall(ctx)
+	defer call.end()
+	at, err := (&resolver{call: call}).resolve(target)
+	if err != nil {
+		return Hardware{}, err
+	}
+	var info smp.NodeInfo
+	if err := call.get(at.route, 0, &info); err != nil {
+		return Hardware{}, fmt.Errorf("fabric: %v: %w", target, err)
+	}
+	h := Hardware{Endpoint: at.Endpoint}
+	if h.isAsked(info.VendorID) {
+		if err := call.askHardware([]*Hardware{&h}, true); err != nil {
+			return Hardware{}, err
+		}
+	}
+	switch {
+	case h.Info == nil && h.Err == nil:
+		return Hardware{}, fmt.Errorf("fabric: %v, of vendor %v, does not answer NVIDIA's vendor class: %w", h.Endpoint, info.VendorID, errors.ErrUnsupported)
+	case h.Info == nil:
+		return Hardware{}, fmt.Errorf("fabric: %v: %w", h.Endpoint, h.Err)
+	case h.Err != nil:
+		return h, fmt.Errorf("%w: %v: %w", ErrPartial, h.Endpoint, h.Err)
+	}
+	return h, nil
+}
+
+// readHardware reads each node's GeneralInfo, and with sensors its registers too. Its error is one that
+// ended the call.
+func (c *call) readHardware(t *Topology, nodes []NodeID, sensors bool) ([]Hardware, error) {
+	all, shared := make([]Hardware, len(nodes)), t.sharedLIDs()
+	var asked []*Hardware
+	for i, id := range nodes {
+		h, at := &all[i], t.portToAsk(id, shared)
+		if h.At, h.Endpoint = at, t.Endpoint(at); !h.isAsked(t.Nodes[id].VendorID) {
+			continue
+		}
+		if _, isShared := shared[at]; isShared {
+			h.Err = errSharedLID
+		} else {
+			asked = append(asked, h)
+		}
+	}
+	if err := c.askHardware(asked, sensors); err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// isAsked reports whether the node should and can be asked. If it only cannot, it sets Err.
+func (h *Hardware) isAsked(vendor mad.OUI) bool {
+	if !slices.Contains(fdr10Vendors, vendor) {
+		return false
+	}
+	if !h.Endpoint.LID.IsUnicast() {
+		h.Err = errNoLID
+	}
+	return h.Err == nil
+}
+
+func (c *call) askHardware(nodes []*Hardware, sensors bool) error {
+	if len(nodes) == 0 {
+		return context.Cause(c.ctx)
+	}
+	class, err := c.client.mellanox(c.ctx)
+	if err != nil {
+		return err
+	}
+	lids := make([]mad.LID, len(nodes))
+	for i, h := range nodes {
+		lids[i] = h.Endpoint.LID
+	}
+	finder, jobs := c.pathFinder(), c.newGeneralPool(class)
+	defer jobs.close()
+	finder.find(lids)
+	for _, h := range nodes {
+		jobs.add(&queue{jobs: 1, run: func(j *job, _ int) { (&hardwareReader{h, jobs, j, finder.addr(h.Endpoint.LID)}).read(sensors) }})
+	}
+	return jobs.drain()
+}
+
+func (c *Client) mellanox(ctx context.Context) (*roundtrip.General, error) {
+	return bindOnce(c, &c.vendor, func() (*roundtrip.General, error) {
+		class, err := roundtrip.NewGeneral(ctx, c.port, umad.Binding{Class: mellanox.Class}, &c.cfg.Agent, c.cfg.PKey)
+		if err != nil {
+			return nil, fmt.Errorf("fabric: registering for class %v: %w", mellanox.Class, err)
+		}
+		return class, nil
+	})
+}
+
+// portToAsk returns a switch's port 0, or the port of another node that is likeliest to answer.
+func (t *Topology) portToAsk(id NodeID, shared map[End]End) End {
+	best, bestRank := End{Node: id}, -1
+	if t.Nodes[id].Type == smp.Switch {
+		return best
+	}
+	for num := 1; num < len(t.Nodes[id].Ports); num++ {
+		at := End{id, mad.PortNum(num)}
+		_, isShared := shared[at]
+		p, rank := t.Port(at), 0
+		for _, good := range []bool{p.LID.IsUnicast(), !isShared, p.State == mad.PortActive, p.Linked()} { // the weightiest first
+			if rank *= 2; good {
+				rank++
+			}
+		}
+		if rank > bestRank {
+			best, bestRank = at, rank
+		}
+	}
+	return best
+}
+
+// isNotOffered reports whether err is a node's word that it lacks a class, an attribute or a register.
+func isNotOffered(err error) bool {
+	refusal, ok := errors.AsType[mad.StatusError](err)
+	return ok && slices.Contains([]mad.Status{
+		mad.StatusBadVersion, mad.StatusUnsupportedMethod, mad.StatusUnsupportedAttribute, mellanox.StatusNoSuchRegister,
+	}, refusal.Status)
+}
