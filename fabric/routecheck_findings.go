@@ -113,6 +113,7 @@ func (k *routeChecker) findings(reported map[NodeID]bool) []placedFinding {
 	found := k.unreadTables(reported)
 	for place, tally := range k.tallies {
 		f := Finding{Fault: place.fault, At: k.t.Endpoint(place.at), Detail: mad.Printable(k.describe(place, tally))}
+		f.DLID, f.NumDLIDs = tally.lids[0], tally.numLIDs
 		if p := k.t.Port(place.at); p.Linked() && !place.unrouted {
 			f.Peer, f.Width, f.Speed = k.t.Endpoint(p.Peer), p.Width, p.Speed
 		} else if lost, ok := k.lostCable(place.at); ok {
