@@ -112,8 +112,6 @@ func (a *app) execute(ctx context.Context) int {
 	return special.status
 }
 
-var errInterrupted = errors.New("interrupted")
-
 // untilInterrupted is the result of a command that has no other way to end.
 func untilInterrupted(ctx context.Context, err error) error {
 	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
