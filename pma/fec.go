@@ -14,11 +14,13 @@ import (
 // [PortExtendedSpeedsCountersRSFEC] for a port that uses Reed-Solomon correction.
 const CapRSFECCounters uint16 = 1 << 14
 
+const extendedSpeedsID = 0x1f
+
 // PortExtendedSpeedsCounters counts the errors on each lane of a link at FDR or faster
 // that does not use Reed-Solomon correction. [PortExtendedSpeedsCountersRSFEC] has the
 // same ID, and an answer does not say which it is: [Client.FECCounters] finds out.
 //
-//mad:attribute class=ClassPerf id=0x1f size=140
+//mad:attribute class=ClassPerf id=extendedSpeedsID size=140
 type PortExtendedSpeedsCounters struct {
 	PortSelect mad.PortNum `mad:"1"`
 	// CounterSelect picks what a Set clears. All ones clears every counter of either layout.
@@ -34,7 +36,7 @@ type PortExtendedSpeedsCounters struct {
 // PortExtendedSpeedsCountersRSFEC is the layout of [PortExtendedSpeedsCounters] while a
 // link uses Reed-Solomon correction.
 //
-//mad:attribute class=ClassPerf id=0x1f size=152
+//mad:attribute class=ClassPerf id=extendedSpeedsID size=152
 type PortExtendedSpeedsCountersRSFEC struct {
 	PortSelect                   mad.PortNum `mad:"1"`
 	CounterSelect                uint64      `mad:"8,hex"`

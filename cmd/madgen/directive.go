@@ -44,6 +44,9 @@ func (m *model) add(t *typeDecl) error {
 	case "attribute":
 		a, err := t.attribute()
 		if err == nil {
+			err = m.checkDistinct(a)
+		}
+		if err == nil {
 			a.query, err = t.queryOf(a)
 		}
 		if err == nil {
@@ -97,6 +100,9 @@ func (t *typeDecl) attribute() (*attribute, error) {
 		if slices.Contains(codecMethods, f.goName) || f.goName == "MarshalJSON" || f.goName == "UnmarshalJSON" {
 			return nil, t.loader.at(f.pos, f.goName, errors.New("is the name of a method; rename it, and use name= for the text"))
 		}
+		if f.hasJSONTag && !t.declares(a.goName+".MarshalJSON") {
+			return nil, t.loader.at(f.pos, f.goName, errors.New("a json tag would have no effect; use name= in the mad tag"))
+		}
 	}
 	l := layout{t.loader, make([]*field, 8*a.size)}
 	if err := l.claim(a.fields, 0, 8*a.size, fmt.Sprintf("the %d bytes of %s", a.size, a.goName)); err != nil {
@@ -112,7 +118,7 @@ func (t *typeDecl) endsInUnknown(list []*ast.Field) bool {
 	}
 	last := list[len(list)-1]
 	decl, err := t.lookUp(last.Type)
-	_, isTagged := madTag(last)
+	_, isTagged := lookUpTag(last, "mad")
 	return err == nil && decl.path == madPath && decl.spec.Name.Name == "Unknown" &&
 		len(last.Names) == 1 && last.Names[0].Name == "Unknown" && !isTagged
 }
@@ -145,6 +151,7 @@ func (t *typeDecl) readArguments(a *attribute) error {
 				err = errors.New("cannot be 0")
 			}
 			number.set(v)
+			a.idIsNamed = a.idIsNamed || key == "id" && !startsWithDigit(value)
 		default:
 			err = errors.New("unknown argument; there are size, min, id, class, oui, version, offset and name")
 		}
@@ -159,6 +166,10 @@ func (t *typeDecl) readArguments(a *attribute) error {
 	switch a.minSize = cmp.Or(a.minSize, a.size); {
 	case a.size == 0:
 		return errors.New("needs size=, its length in bytes")
+	case !a.hasID && (seen["oui"] || seen["version"] || seen["offset"]):
+		return errors.New("oui=, version= and offset= need id=, since no MAD carries a mere layout")
+	case seen["version"] && !seen["class"]:
+		return errors.New("version= needs class=")
 	case a.minSize > a.size:
 		return fmt.Errorf("min=%d is more than size=%d", a.minSize, a.size)
 	}
@@ -193,7 +204,7 @@ func (a *attribute) checkPlace() error {
 func (t *typeDecl) enumOf(bits int, flags bool) (*enum, error) {
 	e := &enum{pkg: t.pkg, name: t.spec.Name.Name, bits: bits, flags: flags}
 	for _, c := range t.constants {
-		if c.typeName != e.name || t.spec.Name.IsExported() && !c.name.IsExported() {
+		if t.typeOf(c) != e.name || t.spec.Name.IsExported() && !c.name.IsExported() {
 			continue
 		}
 		name := c.name.Name

@@ -7,14 +7,15 @@
 //	type Thermal struct {
 //		Sensor  uint8   `mad:"0"`
 //		Alarm   bool    `mad:"1.7"`
-//		Celsius uint16  `mad:"2"`
+//		FanRPM  uint16  `mad:"2"`
 //		Key     mad.Key `mad:"4"`
 //		Unknown mad.Unknown
 //	}
 //
 // It reads the package in the current directory, or in each directory given, without
-// its tests, and writes mad_gen.go there. Each mistake is reported with its file and
-// line, and then nothing is written. What one release accepts, every later one
+// its tests, and writes mad_gen.go there. That file is built everywhere, so keep the
+// structs out of files with build constraints. Each mistake is reported with its file
+// and line, and then nothing is written. What one release accepts, every later one
 // accepts with the same meaning, and the code that it wrote keeps working.
 //
 // # Attributes
@@ -34,9 +35,12 @@
 //	                 32 in 0x09, 0x0a and 0x0c, and 64 in 0x0b
 //	name=P_KeyTable  the InfiniBand name, if it is not the Go name
 //
-// A number is decimal, or hex after "0x". It may also be the name of a constant that
-// is declared as a number, in this package, in mad, or as in "sa.LeaseForever" in one
-// that the file imports.
+// A number is decimal with no leading zero, or hex after "0x". It may also be the name
+// of a constant that is declared as a number, in this package, in mad, or as in
+// "sa.LeaseForever" in one that the file imports.
+//
+// Two structs may be layouts of one attribute, if both give its ID as a constant. A
+// capture then decodes neither, unless their versions differ.
 //
 // # Fields
 //
@@ -47,10 +51,10 @@
 // BYTE counts from the start of the struct. BIT is from 0 to 7, and 0 is the most
 // significant, as in the InfiniBand specification. BITS is the width, of one element
 // in an array. It defaults to that of the Go type, and to 1 for a bool. Values are
-// big-endian. Fields may not overlap. The options are:
+// big-endian. Fields may not overlap, and take no json tag. The options are:
 //
 //	name=M_Key  the InfiniBand name, for text and JSON, if it is not the Go name
-//	hex         an integer prints in hex
+//	hex         an integer prints in hex; so do flags or an enum, in place of names
 //	text        a byte array is text, which ends at a NUL or with the array
 //	secret      never printed, and zeroed in captures. A mad.Key always is; prefer
 //	            that type, which also hides from package fmt
@@ -67,8 +71,8 @@
 //	a struct      of tagged fields, with no directive. It needs BITS
 //
 // An array of any of them but an attribute works too, if it is not itself a named
-// type. The types of package mad, such as mad.GUID, mad.GID and mad.Text, print as
-// they do in ibwire's attributes.
+// type. There are no signed integers: convert in a method. The types of package mad,
+// such as mad.GUID, mad.GID and mad.Text, print as they do in ibwire's attributes.
 //
 // # Enums and flags
 //
@@ -90,4 +94,7 @@
 // Any of these that the package declares itself is left out, except the first three
 // methods. The unexported names that start with "madgen", and "schema" before an
 // attribute's name, are reserved.
+//
+// A struct that embeds an attribute inherits its JSON methods, which know nothing of the
+// other fields: give the attribute a field name instead.
 package main

@@ -14,11 +14,10 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/ibwire/ibwire/internal/wire"
 )
 
 const (
@@ -68,8 +67,9 @@ type directive struct {
 
 type constDecl struct {
 	name     *ast.Ident
-	typeName string   // "" unless it is a plain name of this package
-	value    ast.Expr // nil if it repeats the line above
+	value    ast.Expr // that of a line above, if it has none
+	typeName string   // as declared, until pkg.typeOf has worked it out
+	isTyped  bool
 	comment  string
 }
 
@@ -131,12 +131,13 @@ func (l *loader) parse(dir, importPath string) (*pkg, error) {
 		if built, err := build.Default.MatchFile(dir, name); err == nil && !built {
 			continue
 		}
-		file, err := parser.ParseFile(l.files, filepath.Join(dir, name), nil, parser.ParseComments|parser.SkipObjectResolution)
+		source, err := os.ReadFile(filepath.Join(dir, name))
+		if err == nil {
+			err = p.addFile(filepath.Join(dir, name), source)
+		}
 		if err != nil {
 			return nil, err
 		}
-		p.name = file.Name.Name
-		scope{p, file}.declareAll()
 	}
 	if p.name == "" {
 		return nil, fmt.Errorf("%s has no Go files", dir)
@@ -148,6 +149,15 @@ func (l *loader) parse(dir, importPath string) (*pkg, error) {
 	}
 	l.packages[p.path] = p
 	return p, nil
+}
+
+func (p *pkg) addFile(name string, source []byte) error {
+	file, err := parser.ParseFile(p.loader.files, name, source, parser.ParseComments|parser.SkipObjectResolution)
+	if err == nil {
+		p.name = file.Name.Name
+		scope{p, file}.declareAll()
+	}
+	return err
 }
 
 func (s scope) declareAll() {
@@ -177,16 +187,19 @@ func (s scope) declareAll() {
 // misplacement says what is wrong with a comment that is no type's directive, if it
 // was meant to be one.
 func misplacement(comment string) string {
-	if strings.HasPrefix(comment, "//mad:") {
+	switch {
+	case directivePattern.MatchString(comment):
 		return "a directive must stand right above a type at the top level, one to a type"
-	}
-	for _, verb := range []string{"attribute", "enum", "flags"} {
-		if strings.HasPrefix(comment+" ", "// mad:"+verb+" ") {
-			return "a directive has no space after the slashes"
-		}
+	case nearDirectivePattern.MatchString(comment):
+		return "a directive starts as \"//mad:attribute\" does, in lower case and with no space"
 	}
 	return ""
 }
+
+var (
+	directivePattern     = regexp.MustCompile(`^//mad:\S`)
+	nearDirectivePattern = regexp.MustCompile(`(?i)^/[/*] ?mad ?: ?(attribute|enum|flags)\b`)
+)
 
 func receiverPrefix(decl *ast.FuncDecl) string {
 	if decl.Recv == nil || len(decl.Recv.List) == 0 {
@@ -208,8 +221,8 @@ func (s scope) declareTypes(decl *ast.GenDecl) []*typeDecl {
 		}
 		if doc != nil {
 			for _, c := range doc.List {
-				text, ok := strings.CutPrefix(c.Text, "//mad:")
-				if words := strings.Fields(text); ok && len(words) > 0 && t.directive == nil {
+				words := strings.Fields(strings.TrimPrefix(c.Text, "//mad:"))
+				if directivePattern.MatchString(c.Text) && len(words) > 0 && t.directive == nil {
 					t.directive = &directive{c.Pos(), words[0], words[1:]}
 				}
 			}
@@ -234,9 +247,9 @@ func (s scope) declareValues(decl *ast.GenDecl) {
 			if decl.Tok != token.CONST || name.Name == "_" || above == nil || i >= len(above.Values) {
 				continue
 			}
-			c := &constDecl{name: name, typeName: s.typeOfConstant(above.Type, above.Values[i])}
-			if spec == above {
-				c.value = spec.Values[i]
+			c := &constDecl{name: name, value: above.Values[i]}
+			if above.Type != nil {
+				c.typeName = types.ExprString(ast.Unparen(above.Type))
 			}
 			if len(spec.Names) == 1 {
 				c.comment = strings.TrimSpace(spec.Comment.Text())
@@ -246,25 +259,33 @@ func (s scope) declareValues(decl *ast.GenDecl) {
 	}
 }
 
-// typeOfConstant returns the type in "X T = 1", "X = T(1)" and, if A came before and
-// is a T, "X = A | B".
-func (p *pkg) typeOfConstant(declared, value ast.Expr) string {
-	if declared != nil {
-		return types.ExprString(declared)
+// typeOf returns the type in "X T = 1", "X = T(1)" and, if A is a T, "X = A | B". It
+// returns "" for a constant that has none.
+func (p *pkg) typeOf(c *constDecl) string {
+	if c == nil {
+		return ""
 	}
+	if !c.isTyped {
+		c.isTyped = true // first, in case it refers to itself
+		c.typeName = cmp.Or(c.typeName, p.typeOfValue(c.value))
+	}
+	return c.typeName
+}
+
+func (p *pkg) typeOfValue(value ast.Expr) string {
 	switch value := ast.Unparen(value).(type) {
 	case *ast.CallExpr:
-		return types.ExprString(value.Fun)
+		return types.ExprString(ast.Unparen(value.Fun))
 	case *ast.Ident:
-		if c := p.constant(value.Name); c != nil {
-			return c.typeName
-		}
+		return p.typeOf(p.constant(value.Name))
+	case *ast.UnaryExpr:
+		return p.typeOfValue(value.X)
 	case *ast.BinaryExpr:
-		switch left := p.typeOfConstant(nil, value.X); value.Op {
+		switch left := p.typeOfValue(value.X); value.Op {
 		case token.SHL, token.SHR:
 			return left
-		case token.OR, token.AND, token.AND_NOT, token.XOR, token.ADD, token.SUB, token.MUL:
-			return cmp.Or(left, p.typeOfConstant(nil, value.Y))
+		case token.OR, token.AND, token.AND_NOT, token.XOR, token.ADD, token.SUB, token.MUL, token.QUO, token.REM:
+			return cmp.Or(left, p.typeOfValue(value.Y))
 		}
 	}
 	return ""
@@ -317,7 +338,7 @@ func (s scope) imported(name string) (*pkg, error) {
 func (s scope) number(text string, bits int) (uint64, error) {
 	qualifier, name, isQualified := strings.Cut(text, ".")
 	if !token.IsIdentifier(qualifier) {
-		return wire.ParseUint(text, bits)
+		return parseNumber(text, bits)
 	}
 	p, err := s.pkg, error(nil)
 	if isQualified {

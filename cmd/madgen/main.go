@@ -58,6 +58,10 @@ func generate(dir string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	return emit(p, m)
+}
+
+func emit(p *pkg, m *model) ([]byte, error) {
 	w := newWriter(p)
 	emitSchemas(w, m)
 	for _, a := range m.attributes {

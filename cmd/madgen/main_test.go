@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"fmt"
+	"go/token"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,19 +23,15 @@ func TestGeneratedCodeIsCurrent(t *testing.T) {
 	}
 }
 
-// resolveSource returns what is wrong with a file, whose declarations start in line 3.
-// It names the packages itself, to spare each case a run of the go command.
-func resolveSource(t *testing.T, mad *pkg, declarations string) error {
-	dir := t.TempDir()
-	source := "package p\nimport \"" + madPath + "\"\n" + strings.ReplaceAll(declarations, "'", "`")
-	if err := os.WriteFile(filepath.Join(dir, "p.go"), []byte(source), 0o600); err != nil {
-		t.Fatal(err)
+// resolveSource reads a file whose declarations start in line 3. It names the packages
+// itself, to spare each case a run of the go command.
+func resolveSource(mad *pkg, declarations string) (*pkg, *model, error) {
+	p := &pkg{loader: mad.loader, path: "example.com/p", names: map[string]token.Pos{}}
+	if err := p.addFile("p.go", []byte("package p\nimport \""+madPath+"\"\n"+strings.ReplaceAll(declarations, "'", "`"))); err != nil {
+		return nil, nil, err
 	}
-	p, err := mad.loader.parse(dir, "example.com/p")
-	if err == nil {
-		_, err = resolvePackage(p)
-	}
-	return err
+	m, err := resolvePackage(p)
+	return p, m, err
 }
 
 func TestMistakesHaveFileAndLine(t *testing.T) {
@@ -43,7 +41,7 @@ func TestMistakesHaveFileAndLine(t *testing.T) {
 	}
 	check := func(source, line, cause string) {
 		t.Helper()
-		err := resolveSource(t, mad, source)
+		_, _, err := resolveSource(mad, source)
 		if err == nil || !strings.Contains(err.Error(), "p.go:"+line+":") || !strings.Contains(err.Error(), cause) || strings.Contains(err.Error(), "\n") {
 			t.Errorf("%s\ngave %v\nwant line %s and %q", source, err, line, cause)
 		}
@@ -73,6 +71,12 @@ func TestMistakesHaveFileAndLine(t *testing.T) {
 		`A uint8 'mad:"0,name=a.b"'`:                                "letters",
 		`A_B uint8 'mad:"0"'; Ab uint8 'mad:"1"'`:                   "cannot be told",
 		`A [2]uint8 'mad:"0,mask=1,each"'; B bool 'mad:"2,mask=2"'`: "B: shares a mask bit with A",
+		`A uint8 'mad:"010"'`:                                       "leading zero",
+		`A uint8 'mad:"0.01"'`:                                      "leading zero",
+		`A uint8 'mad:"0,mask=1+1"'`:                                "twice",
+		`A mad.GID 'mad:"0,text"'`:                                  "no GID",
+		`A uint8 'mad:"0,name=_"'`:                                  "starts with a letter",
+		`A uint8 'mad:"0" json:"a"'`:                                "use name=",
 		`A int16 'mad:"0"'`:                                         "unsupported type int16",
 		`A []uint8 'mad:"0"'`:                                       "unsupported type []uint8",
 		`A [0]uint8 'mad:"0"'`:                                      "empty",
@@ -102,6 +106,12 @@ func TestMistakesHaveFileAndLine(t *testing.T) {
 		"//mad:attribute size=65 id=1 class=mad.ClassSM":    "the 64 bytes",
 		"//mad:attribute size=225 id=1 class=0x0a":          "the 224 bytes",
 		"//mad:attribute size=1 id=1 class=ClassSMDirected": "use class=ClassSM",
+		"//mad:attribute size=1 id=0010":                    "starts with a zero",
+		"//mad:attribute size=1 class=4 offset=64":          "need id=",
+		"//mad:attribute size=1 id=9 version=2":             "needs class=",
+		"//mad: attribute size=1":                           "no space",
+		"// mad: attribute size=1":                          "no space",
+		"//MAD:attribute size=1":                            "lower case",
 		"//mad:atribute size=1":                             "unknown directive",
 		"// mad:attribute size=1":                           "no space",
 		"//mad:attribute size=1\n":                          "right above a type",
@@ -110,9 +120,24 @@ func TestMistakesHaveFileAndLine(t *testing.T) {
 	}
 	check("//mad:attribute size=1\ntype T struct{A uint8 'mad:\"0\"'}", "4", "last field is Unknown")
 	check("//mad:attribute size=1\ntype T struct{"+end+"func (*T) Schema() {}", "6", "madgen declares this name")
+	const first = "//mad:attribute size=1 class=4 id=9\ntype T struct{" + end
+	check(first+"//mad:attribute size=1 class=4 id=9\ntype U struct{"+end, "6", "T has id=0x9 too")
+	check(first+"//mad:attribute size=1 class=4 id=8 name=t\ntype U struct{"+end, "6", "cannot be told")
 	check("//mad:enum\ntype E bool", "3", "unsigned integer")
 	check("//mad:enum\ntype E uint8\nconst A E = 1 // x\nconst B E = 2 // X", "6", `another E is named "X"`)
 	check("//mad:flags\ntype E uint8\nconst A E = 1 // x|y", "5", "could not be read back")
+}
+
+func TestConstantsAreNamedInAnyOrder(t *testing.T) {
+	_, m, err := resolveSource(&pkg{loader: newLoader(".")}, `//mad:flags
+type E uint8
+const (Both = A | B; Rest = ^Both; Loop = Loop; Plain = 4; A = (E)(1); B E = 2)`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := fmt.Sprint(m.enums[0].constants); got != "[{Both Both} {Rest Rest} {A A} {B B}]" {
+		t.Error(got)
+	}
 }
 
 func TestAnotherGeneratorsFileIsKept(t *testing.T) {

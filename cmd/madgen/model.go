@@ -21,7 +21,8 @@ type attribute struct {
 	oui          uint32
 	id           uint16
 	hasID        bool
-	offset       int // bytes, as are the sizes
+	idIsNamed    bool // by a constant, which lets several layouts share it
+	offset       int  // bytes, as are the sizes
 	size         int
 	minSize      int
 	fields       []*field
@@ -67,6 +68,8 @@ type field struct {
 	enum     *enum
 	fields   []*field // of a struct's first element
 	nested   bool     // the struct is an attribute, with its own codec
+
+	hasJSONTag bool
 }
 
 type enum struct {
@@ -78,6 +81,21 @@ type enum struct {
 }
 
 type constant struct{ goName, name string }
+
+// checkDistinct refuses what is most likely a copied directive. A capture would decode
+// neither of two attributes with one ID, and a name would find only the first.
+func (m *model) checkDistinct(a *attribute) error {
+	for _, other := range m.attributes {
+		switch {
+		case !a.hasID || !other.hasID || a.class != other.class || a.oui != other.oui || a.version != other.version:
+		case wire.FoldName(a.name) == wire.FoldName(other.name):
+			return fmt.Errorf("its name cannot be told from that of %s", other.goName)
+		case a.id == other.id && (!a.idIsNamed || !other.idIsNamed):
+			return fmt.Errorf("%s has id=%#x too; if both are layouts of one attribute, give them the ID as a constant", other.goName, a.id)
+		}
+	}
+	return nil
+}
 
 // isBytes reports whether f is held in a byte array.
 func (f *field) isBytes() bool { return f.kind == kindGID || f.kind == kindText || f.kind == kindBytes }

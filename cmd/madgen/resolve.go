@@ -26,7 +26,7 @@ func (s scope) fields(list []*ast.Field) ([]*field, error) {
 		}
 		name := decl.Names[0]
 		f := &field{pos: name.Pos(), goName: name.Name, name: name.Name}
-		tag, isTagged := madTag(decl)
+		tag, isTagged := lookUpTag(decl, "mad")
 		var err error
 		switch {
 		case !name.IsExported():
@@ -34,6 +34,7 @@ func (s scope) fields(list []*ast.Field) ([]*field, error) {
 		case !isTagged:
 			err = errors.New("needs a tag that gives its place, such as `mad:\"4\"`")
 		default:
+			_, f.hasJSONTag = lookUpTag(decl, "json")
 			if err = s.resolveType(f, decl.Type); err == nil {
 				err = f.applyTag(tag)
 			}

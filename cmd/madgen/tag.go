@@ -4,9 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"go/ast"
-	"go/token"
 	"math/bits"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,30 +14,41 @@ import (
 	"github.com/ibwire/ibwire/internal/wire"
 )
 
-func madTag(decl *ast.Field) (string, bool) {
+func lookUpTag(decl *ast.Field, key string) (string, bool) {
 	if decl.Tag == nil {
 		return "", false
 	}
 	tag, _ := strconv.Unquote(decl.Tag.Value)
-	return reflect.StructTag(tag).Lookup("mad")
+	return reflect.StructTag(tag).Lookup(key)
 }
+
+var namePattern = regexp.MustCompile(`^\pL[\pL\p{Nd}_]*$`)
 
 // checkName keeps out the characters with which a path or a command line joins names.
 func checkName(name string) error {
-	if !token.IsIdentifier(name) {
+	if !namePattern.MatchString(name) {
 		return errors.New("a name is letters, digits and underscores, and starts with a letter")
 	}
 	return nil
+}
+
+// parseNumber reads a number in a tag or directive. A leading zero is refused: "0010" is
+// 16 in InfiniBand's tables, 8 in Go, and 10 on a command line.
+func parseNumber(text string, bits int) (uint64, error) {
+	if len(text) > 1 && text[0] == '0' && startsWithDigit(text[1:]) {
+		return 0, fmt.Errorf("%q starts with a zero; write it in decimal without one, or in hex after 0x", text)
+	}
+	return wire.ParseUint(text, bits)
 }
 
 // applyTag places f, whose type has been resolved.
 func (f *field) applyTag(tag string) error {
 	items := strings.Split(tag, ",")
 	byteText, bitText, hasBit := strings.Cut(items[0], ".")
-	offset, err := wire.ParseUint(byteText, 16)
+	offset, err := parseNumber(byteText, 16)
 	bit, bitErr := strconv.ParseUint(bitText, 10, 3)
-	if err != nil || hasBit && bitErr != nil {
-		return fmt.Errorf("bad place %q; want BYTE or BYTE.BIT, with a BIT from 0 to 7", items[0])
+	if err != nil || hasBit && (bitErr != nil || len(bitText) > 1) {
+		return fmt.Errorf("bad place %q; want BYTE or BYTE.BIT, with no leading zero and a BIT from 0 to 7", items[0])
 	}
 	f.offset, items = int(8*offset+bit), items[1:]
 	if len(items) > 0 && startsWithDigit(items[0]) {
@@ -66,7 +77,7 @@ func (f *field) applyTag(tag string) error {
 func startsWithDigit(s string) bool { return s != "" && s[0] >= '0' && s[0] <= '9' }
 
 func (f *field) setWidth(text string) error {
-	n, err := wire.ParseUint(text, 19)
+	n, err := parseNumber(text, 19)
 	switch width := int(n); {
 	case err != nil || width == 0:
 		return fmt.Errorf("bad width %q", text)
@@ -87,19 +98,23 @@ func (f *field) applyOption(item string) error {
 		return checkName(value)
 	case key == "mask" && hasValue:
 		for text := range strings.SplitSeq(value, "+") {
-			n, err := wire.ParseUint(text, 6)
+			n, err := parseNumber(text, 6)
 			if err != nil {
 				return fmt.Errorf("bad mask bit: %w", err)
+			}
+			if f.mask>>n&1 != 0 {
+				return fmt.Errorf("mask bit %d is given twice", n)
 			}
 			f.mask |= 1 << n
 		}
 	case item == "hex":
-		if f.kind = kindHex; f.goBits == 0 {
+		if f.goBits == 0 {
 			return errors.New("needs an integer")
 		}
+		f.kind = kindHex
 	case item == "text":
-		if !f.isBytes() {
-			return errors.New("needs an array of byte")
+		if !f.isBytes() || f.kind == kindGID {
+			return errors.New("needs an array of byte that is no GID")
 		}
 		f.kind = kindText
 	case item == "secret":

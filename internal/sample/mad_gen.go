@@ -544,8 +544,8 @@ func madgenNames(all []madgenName) map[uint64]string {
 }
 
 var madgenNames_Alarms = madgenNames([]madgenName{
-	{uint64(AlarmFan), "Fan"},
 	{uint64(AlarmPower), "Power"},
+	{uint64(AlarmFan), "Fan"},
 })
 
 var madgenNames_Level = madgenNames([]madgenName{

@@ -37,8 +37,8 @@ const (
 	Hottest = Hot
 	hidden  = Level(7)
 
-	AlarmFan   = Alarms(1)      // Fan
 	AlarmPower = AlarmFan << 10 // Power
+	AlarmFan   = Alarms(1)      // Fan
 )
 
 func (Alarms) String() string { return "mine" }
@@ -65,7 +65,7 @@ type Slot struct {
 //mad:attribute class=class oui=fmt version=3 id=binary size=300 min=0x10 name=All_Things
 type Everything struct {
 	Wide   uint64              `mad:"0.3,61,hex"`
-	Odd    uint32              `mad:"0x8.7,26" json:"other"`
+	Odd    uint32              `mad:"0x8.7,26" xml:"other"`
 	Alarms Alarms              `mad:"13,11"`
 	Lanes  [lanes]Lane         `mad:"15.1,13"`
 	Slots  [2]Slot             `mad:"21,80"`
