@@ -1,11 +1,15 @@
 package mad_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/ibwire/ibwire/internal/catalog"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
@@ -16,6 +20,21 @@ func readsAs[T comparable](t *testing.T, text string, start, want T) {
 	if err := json.Unmarshal([]byte(text), &start); err != nil || start != want {
 		t.Errorf("%s gave %v, %v; want %v", text, start, err, want)
 	}
+}
+
+// encoding/json alone finds no field for "P_Key" or "Q_Key", and would leave them zero.
+func TestJSONKeepsFieldsWithOtherGoNames(t *testing.T) {
+	readsBack(t, sa.MCMemberRecord{QKey: 0xb1b, PKey: 0x8010, MTU: mad.MTU4096, Rate: mad.Rate100, JoinState: 1})
+	readsBack(t, smp.PortInfo{PortState: mad.PortActive, PhysState: smp.PhysLinkUp, LID: 7})
+}
+
+func readsBack[T comparable](t *testing.T, value T) {
+	t.Helper()
+	text, err := json.Marshal(value)
+	if err != nil {
+		t.Fatal(err)
+	}
+	readsAs(t, string(text), *new(T), value)
 }
 
 func TestJSONOfOthers(t *testing.T) {
@@ -54,6 +73,39 @@ func TestBadJSONChangesNothing(t *testing.T) {
 	if err := json.Unmarshal([]byte(`{"GUIDs":[0,0,0,0,0,0,0,0,1]}`), new(smp.GUIDInfo)); err == nil {
 		t.Error("a ninth GUID was dropped")
 	}
+}
+
+// FuzzParseJSON wants a refusal to change nothing, and what was read to read back.
+func FuzzParseJSON(f *testing.F) {
+	schemas := catalog.Builtin().Schemas()
+	for _, a := range []mad.Attribute{
+		&sa.NodeRecord{NodeDescription: mad.NewText("a\xff")}, &sa.ServiceRecord{ServiceKey: sa.ServiceKey{1}}, &sa.PathRecord{Rate: mad.Rate100},
+		&smp.VLArbitrationTable{}, &smp.PortInfo{MKey: 1}, &mad.Notice{IsGeneric: true, TrapNumber: 256, DataDetails: [54]byte{21: 1}},
+	} {
+		text, _ := mad.AppendJSON(nil, a)
+		f.Add(uint8(slices.Index(schemas, a.Schema())), text)
+	}
+	f.Fuzz(func(t *testing.T, index uint8, text []byte) {
+		s := schemas[int(index)%len(schemas)]
+		a, back := s.New(), s.New()
+		if err := mad.ParseJSON(a, text); err != nil && !errors.Is(err, mad.ErrRedacted) {
+			if !reflect.DeepEqual(a, back) {
+				t.Fatalf("%v, and yet it read %v", err, a)
+			}
+			return
+		}
+		first, err := mad.AppendJSON(nil, a)
+		if err != nil || !json.Valid(first) {
+			t.Fatalf("%s: %v", first, err)
+		}
+		err = mad.ParseJSON(back, first)
+		if errors.Is(err, mad.ErrRedacted) {
+			return
+		}
+		if second, _ := mad.AppendJSON(nil, back); err != nil || !bytes.Equal(first, second) {
+			t.Fatalf("%s came back as %s, %v", first, second, err)
+		}
+	})
 }
 
 func TestNoticeJSONAdmitsToAHiddenKey(t *testing.T) {
