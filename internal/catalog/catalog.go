@@ -7,7 +7,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ibwire/ibwire/ibping"
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
@@ -19,6 +21,8 @@ var Builtin = sync.OnceValue(func() *mad.Catalog {
 		smp.Schemas(),
 		sa.Schemas(),
 		pma.Schemas(),
+		mellanox.Schemas(),
+		ibping.Schemas(),
 		mad.Schemas(), // last, so that a class's own come first
 	)...)
 	if err != nil {
