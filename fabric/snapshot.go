@@ -8,6 +8,7 @@ import (
 
 	"github.com/ibwire/ibwire/internal/topofile"
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -33,6 +34,8 @@ type NodeSnapshot struct {
 	Route      smp.Route
 	NodeInfo   smp.NodeInfo
 	SwitchInfo *smp.SwitchInfo
+	// GeneralInfo holds the firmware of a Mellanox or NVIDIA device.
+	GeneralInfo *mellanox.GeneralInfo
 	// LinearRoutes is a switch's unicast forwarding table, indexed by LID up to LinearFDBTop.
 	LinearRoutes []mad.PortNum
 	// Ports is indexed by port number, like Node.Ports.
@@ -62,12 +65,13 @@ type Part string
 
 // The parts.
 const (
-	PartCounters Part = "Counters"
+	PartCounters Part = topofile.PartCounters
 	PartPKeys    Part = "PKeys"
 	PartSM       Part = "SM" // the SMInfo of a port that says it runs a subnet manager
 	PartSA       Part = "SA" // any answer from the SA; At is the local port, which names it
+	PartFirmware Part = "Firmware"
 	PartRoutes   Part = "Routes"
-	PartFile     Part = topofile.PartFile // sections, columns or rows of a .db_csv; At is the local port
+	PartFile     Part = topofile.PartFile // what the file that was read lacks, such as rows of a .db_csv; At is the local port
 )
 
 // An Omission is a part of a port or node that a snapshot lacks.
@@ -151,8 +155,8 @@ func (s *Snapshot) Validate() error {
 		}
 	}
 	for _, o := range s.Omissions {
-		if o.Part == "" || o.Fault == "" || !t.has(o.At) {
-			return fmt.Errorf("fabric: the snapshot's omission %q lacks a Part, a Fault, or a port of its topology", o)
+		if o.Part == "" || o.Fault == "" || max(len(o.Part), len(o.Fault)) > topofile.MaxText || !t.has(o.At) {
+			return fmt.Errorf("fabric: the snapshot's omission %q has no valid Part, Fault, or port of its topology", o)
 		}
 	}
 	return nil

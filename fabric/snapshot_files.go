@@ -47,7 +47,7 @@ func ReadSnapshotFile(path string) (*Snapshot, error) {
 }
 
 // Write writes s as one JSON object a line, with every M_Key and SM_Key zero. [ReadSnapshot] restores all
-// else, with the nodes in the order of [Client.Discover].
+// else, with the nodes in the order of [Client.Discover]. It fails beyond the limits of ReadSnapshot.
 func (s *Snapshot) Write(w io.Writer) error {
 	if err := s.Validate(); err != nil {
 		return err
@@ -62,7 +62,7 @@ func (s *Snapshot) Write(w io.Writer) error {
 			ports[num] = topofile.PortState(n.Ports[num])
 		}
 		state.Nodes[now] = topofile.NodeState{
-			Route: n.Route, NodeInfo: n.NodeInfo, SwitchInfo: n.SwitchInfo, LinearRoutes: n.LinearRoutes, Ports: ports,
+			Route: n.Route, NodeInfo: n.NodeInfo, SwitchInfo: n.SwitchInfo, GeneralInfo: n.GeneralInfo, LinearRoutes: n.LinearRoutes, Ports: ports,
 		}
 	}
 	for _, o := range s.Omissions {
@@ -85,7 +85,9 @@ func snapshotFromFile(file *topofile.Topology) *Snapshot {
 		for num := range ports {
 			ports[num] = PortSnapshot(n.Ports[num])
 		}
-		s.Nodes[i] = NodeSnapshot{Route: n.Route, NodeInfo: n.NodeInfo, SwitchInfo: n.SwitchInfo, LinearRoutes: n.LinearRoutes, Ports: ports}
+		s.Nodes[i] = NodeSnapshot{
+			Route: n.Route, NodeInfo: n.NodeInfo, SwitchInfo: n.SwitchInfo, GeneralInfo: n.GeneralInfo, LinearRoutes: n.LinearRoutes, Ports: ports,
+		}
 		state.Nodes[i].Ports = nil // so that a large fabric's ports are not held twice
 	}
 	for _, o := range state.Omissions {

@@ -136,7 +136,10 @@ func readPKeyTable(jobs *smpPool, j *job, s *Snapshot, at End) {
 	jobs.get(j, to, port<<16, &block, next)
 }
 
-var errNoSwitchInfo = fmt.Errorf("%w: the switch gave no SwitchInfo, so the table's length is unknown", mad.ErrMalformed)
+var (
+	errNoSwitchInfo  = fmt.Errorf("%w: the switch gave no SwitchInfo, so the table's length is unknown", mad.ErrMalformed)
+	errNoLinearTable = errors.New("the switch has no linear forwarding table")
+)
 
 // readRoutes reads into s the unicast forwarding table of every switch, whole or not at all.
 func (c *call) readRoutes(s *Snapshot) error {
@@ -151,6 +154,8 @@ func (c *call) readRoutes(s *Snapshot) error {
 		case n.NodeInfo.NodeType != smp.Switch:
 		case n.SwitchInfo == nil:
 			c.omit(s, PartRoutes, at, errNoSwitchInfo)
+		case n.SwitchInfo.LinearFDBCap == 0:
+			c.omit(s, PartRoutes, at, errNoLinearTable)
 		default:
 			size := min(int(min(n.SwitchInfo.LinearFDBTop, mad.MaxUnicastLID))+1, int(n.SwitchInfo.LinearFDBCap))
 			if entries += size; entries > topofile.MaxRoutes {

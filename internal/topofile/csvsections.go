@@ -69,7 +69,7 @@ func (r *row) read(l line, use func(*row)) (err error) {
 	if l.more {
 		return errLongLine
 	}
-	if r.cells, err = splitCells(l.text); err != nil {
+	if r.cells, err = splitCells(l.text, r.width); err != nil {
 		return err
 	}
 	// A spreadsheet pads every row to the widest.
@@ -105,13 +105,28 @@ func (r *row) readNames() error {
 // ambiguous stands for a column whose name is repeated, which matters only if it is read.
 const ambiguous = -1
 
-func splitCells(text string) ([]string, error) {
+// splitCells splits a row that should have width cells. ibdiagnet does not escape a quote in a description,
+// so a row that is not CSV of that width is split at every comma.
+func splitCells(text string, width int) ([]string, error) {
+	plain := strings.Split(text, ",")
 	if !strings.Contains(text, `"`) {
-		return strings.Split(text, ","), nil
+		return plain, nil
 	}
 	reader := csv.NewReader(strings.NewReader(text))
-	reader.LazyQuotes, reader.TrimLeadingSpace = true, true // ibdiagnet does not escape a quote in a description
-	return reader.Read()
+	reader.LazyQuotes, reader.TrimLeadingSpace = true, true
+	cells, err := reader.Read()
+	if len(cells) >= width || len(plain) != width {
+		return cells, err
+	}
+	for i, cell := range plain {
+		if strings.HasPrefix(cell, `"`) {
+			if len(cell) < 2 || !strings.HasSuffix(cell, `"`) {
+				return cells, err // the comma after it is text
+			}
+			plain[i] = cell[1 : len(cell)-1]
+		}
+	}
+	return plain, nil
 }
 
 func (r *row) fail(format string, args ...any) {
@@ -135,10 +150,25 @@ func (r *row) optionalText(column string) (text string, present bool) {
 // text returns a cell, and notes if its column is lacking.
 func (r *row) text(column string) string {
 	text, present := r.optionalText(column)
-	if !present && !slices.Contains(r.lacking, column) {
-		r.lacking = append(r.lacking, column)
+	if !present {
+		r.lacks(column)
 	}
 	return text
+}
+
+func (r *row) lacks(column string) {
+	if !slices.Contains(r.lacking, column) {
+		r.lacking = append(r.lacking, column)
+	}
+}
+
+// noteBlanks counts a column as lacking if this row has no value in it, where 0 would be taken for a reading.
+func (r *row) noteBlanks(columns []column) {
+	for i := range columns {
+		if _, ok := r.number(columns[i].name); !ok && !columns[i].optional {
+			r.lacks(columns[i].name)
+		}
+	}
 }
 
 // number returns a cell's value, and false if the column is not there or the device gave no value.

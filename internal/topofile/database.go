@@ -11,12 +11,10 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
 )
-
-// PartFile is the Part of an omission that is the file's own, and no node's.
-const PartFile = "File"
 
 const (
 	maxSections = 4096 // ibdiagnet writes a few hundred
@@ -43,10 +41,11 @@ type dbNode struct {
 	NodeState
 	guid        mad.GUID
 	description string
-	portGUIDs   []mad.GUID // beside Ports
-	named       int        // the first line that names it
-	declared    int        // its line in NODES, or 0
-	highest     int        // the line that names its highest port
+	portGUIDs   []mad.GUID            // beside Ports
+	version     *mellanox.GeneralInfo // from GENERAL_INFO_SMP, which stands in for a row of NODES_INFO
+	named       int                   // the first line that names it
+	declared    int                   // its line in NODES, or 0
+	highest     int                   // the line that names its highest port
 }
 
 type dbLink struct {
@@ -159,6 +158,9 @@ func (d *database) result() (*Topology, error) {
 		if !hasNodes {
 			n.guessNodeInfo()
 		}
+		if n.GeneralInfo == nil && n.version != nil {
+			n.GeneralInfo, n.version.DeviceID = n.version, n.NodeInfo.DeviceID
+		}
 		if err := n.addTo(file, d.time); err != nil {
 			return nil, err
 		}
@@ -175,11 +177,14 @@ func (d *database) result() (*Topology, error) {
 	}
 	state.Local = localPort(&file.t, state)
 	for _, gap := range d.gaps {
-		state.Omissions = append(state.Omissions, Omission{PartFile, "Unreadable", state.Local, gap})
+		state.Omissions = append(state.Omissions, Omission{PartFile, unreadable, state.Local, gap})
 	}
 	file.t.State = state
 	if _, hasLinks := d.rows["LINKS"]; hasLinks {
 		noteSilentPeers(&file.t)
+	}
+	if d.rows["PM_INFO"] > 0 {
+		noteUnreadCounters(&file.t)
 	}
 	return &file.t, nil
 }
@@ -293,7 +298,20 @@ func noteSilentPeers(t *Topology) {
 		for num, p := range n.Ports {
 			if num != 0 && p.State > mad.PortDown && !p.linked() {
 				at := End{NodeID(i), mad.PortNum(num)}
-				t.Failures = append(t.Failures, Failure{Fault: "Silent", At: at, Message: "ibdiagnet lists no link on this port, which is up"})
+				t.Failures = append(t.Failures, Failure{Fault: silent, At: at, Message: "ibdiagnet lists no link on this port, which is up"})
+			}
+		}
+	}
+}
+
+// noteUnreadCounters adds an omission for each cabled port without counters, which must not pass for free of errors.
+func noteUnreadCounters(t *Topology) {
+	s := t.State
+	for i, n := range t.Nodes {
+		for num, p := range n.Ports {
+			if state := &s.Nodes[i].Ports[num]; p.linked() && state.PortCounters == nil && state.PortCountersExtended == nil {
+				at := End{NodeID(i), mad.PortNum(num)}
+				s.Omissions = append(s.Omissions, Omission{PartCounters, unreadable, at, "ibdiagnet lists no counters of this port"})
 			}
 		}
 	}

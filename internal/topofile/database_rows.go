@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -30,6 +31,10 @@ func (d *database) readerOf(section string) func(*row) {
 		return d.readCounters
 	case "PKEY":
 		return d.readPKey
+	case "NODES_INFO":
+		return d.readFirmware
+	case "GENERAL_INFO_SMP":
+		return d.readVersion
 	case "INDEX_TABLE":
 		return d.readIndex
 	}
@@ -72,13 +77,20 @@ var (
 		?PortXmitConstraintErrorsExt:PortXmitConstraintErrors ?PortRcvConstraintErrorsExt:PortRcvConstraintErrors
 		?LocalLinkIntegrityErrorsExt:LocalLinkIntegrityErrors ?ExcessiveBufferOverrunErrorsExt:ExcessiveBufferOverrunErrors
 		?VL15DroppedExt:VL15Dropped ?PortXmitWaitExt:PortXmitWait ?QP1DroppedExt:QP1Dropped`)
+	firmwareColumns = lazyColumns(new(mellanox.GeneralInfo), `?HWInfo_DeviceID:DeviceID ?HWInfo_DeviceHWRevision:HWRevision ?HWInfo_UpTime:Uptime
+		FWInfo_Major:FWMajor FWInfo_Minor:FWMinor FWInfo_SubMinor:FWSubMinor ?FWInfo_BuildID:FWBuildID
+		?FWInfo_Year:FWYear ?FWInfo_Month:FWMonth ?FWInfo_Day:FWDay ?FWInfo_Hour:FWHour ?FWInfo_INI_File_Version:INIVersion
+		?SWInfo_Major:SWMajor ?SWInfo_Minor:SWMinor ?SWInfo_SubMinor:SWSubMinor ?CapabilityMask_0:CapabilityMask `+versionNames)
+	versionColumns = lazyColumns(new(mellanox.GeneralInfo), versionNames)
 )
+
+const versionNames = `FWInfo_Extended_Major:FWExtendedMajor FWInfo_Extended_Minor:FWExtendedMinor FWInfo_Extended_SubMinor:FWExtendedSubMinor`
 
 // readRun leaves the time unknown if it has another form than "2025-03-31 23:43:18 UTC +0000".
 func (d *database) readRun(r *row) {
 	text, _ := r.optionalText("Date")
 	if words := strings.Fields(text); len(words) == 4 { // the zone's name adds nothing to its offset
-		if at, err := time.Parse("2006-01-02 15:04:05 -0700", words[0]+" "+words[1]+" "+words[3]); err == nil {
+		if at, err := time.Parse("2006-01-02 15:04:05 -0700", words[0]+" "+words[1]+" "+words[3]); err == nil && checkTime(at) == nil {
 			d.time = at.UTC()
 		}
 	}
@@ -182,6 +194,7 @@ func (d *database) readCounters(r *row) {
 	basic.PortSelect, wide.PortSelect, p.PerfClassPortInfo = num, num, info
 	if hasBasic {
 		p.PortCounters = basic
+		r.noteBlanks(counterColumns())
 	}
 	if has("PortXmitWait") {
 		info.CapabilityMask |= pma.CapPortXmitWait
@@ -219,4 +232,31 @@ func (d *database) readPKey(r *row) {
 		r.fail("P_Key %d of port %d of %v is listed twice", index, num, n.guid)
 	}
 	p.PKeys[index] = pkey
+}
+
+func (d *database) readFirmware(r *row) {
+	n, info := d.node(r, "NodeGUID"), new(mellanox.GeneralInfo)
+	if n.GeneralInfo != nil {
+		r.fail("the firmware of %v is listed twice", n.guid)
+	}
+	if !r.fill(info, firmwareColumns()) {
+		return
+	}
+	switch psid := strings.TrimSpace(r.text("FWInfo_PSID")); {
+	case len(psid) > len(info.PSID):
+		r.fail("FWInfo_PSID is %.40q, which is above %d bytes", psid, len(info.PSID))
+	case psid != "N/A":
+		copy(info.PSID[:], psid)
+	}
+	n.GeneralInfo = info
+}
+
+func (d *database) readVersion(r *row) {
+	n, info := d.node(r, "NodeGUID"), new(mellanox.GeneralInfo)
+	if n.version != nil {
+		r.fail("the firmware of %v is listed twice", n.guid)
+	}
+	if r.fill(info, versionColumns()) {
+		n.version = info
+	}
 }

@@ -3,7 +3,6 @@ package topofile
 import (
 	"bufio"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -34,7 +33,7 @@ type jsonHeader struct {
 	Version int
 	Time    time.Time `json:",omitzero"`
 	Local   jsonRef
-	Partial bool // for people: the reader goes by the failures and omissions
+	Partial bool
 }
 
 type jsonRef struct {
@@ -52,11 +51,12 @@ type jsonOmission struct {
 }
 
 type jsonNodeState struct {
-	Kind       string
-	ID         string
-	Route      smp.Route
-	NodeInfo   hexBytes
-	SwitchInfo hexBytes `json:",omitzero"`
+	Kind        string
+	ID          string
+	Route       smp.Route
+	NodeInfo    hexBytes
+	SwitchInfo  hexBytes `json:",omitzero"`
+	GeneralInfo hexBytes `json:",omitzero"`
 }
 
 type jsonPortState struct {
@@ -86,11 +86,12 @@ type jsonEndOfFile struct {
 
 // counts shows that a file has lost no line, and no key of a line. A Node counts its own links.
 type counts struct {
-	Failure, Omission, Node                       int
-	SwitchInfo, LinearRoutes                      int // the latter in entries
-	PortInfo, MlnxExtPortInfo, PKeys, SMInfo      int
-	PerfClassPortInfo, PortCounters               int
-	PortCountersExtended, CountersTime, NodeState int
+	Failure, Omission, Node, NodeState       int
+	SwitchInfo, GeneralInfo                  int
+	LinearRoutes                             int // in entries
+	PortInfo, MlnxExtPortInfo, PKeys, SMInfo int
+	PerfClassPortInfo, PortCounters          int
+	PortCountersExtended, CountersTime       int
 }
 
 func countState(t *Topology) counts {
@@ -105,6 +106,7 @@ func countState(t *Topology) counts {
 		n := &t.State.Nodes[i]
 		c.NodeState += one(n.Ports != nil)
 		c.SwitchInfo += one(n.SwitchInfo != nil)
+		c.GeneralInfo += one(n.GeneralInfo != nil)
 		c.LinearRoutes += len(n.LinearRoutes)
 		for j := range n.Ports {
 			p := &n.Ports[j]
@@ -122,6 +124,7 @@ func countState(t *Topology) counts {
 }
 
 // hexBytes is an attribute as it was on the wire, which stays right whatever fields a later release names in it.
+// Its length is part of the format: an attribute that grows needs a new key for the further bytes.
 type hexBytes []byte
 
 func (h hexBytes) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h), nil }
@@ -153,8 +156,8 @@ func decoded[T any, P mad.Ptr[T]](b hexBytes, err *error) P {
 	}
 	a := P(new(T))
 	schema := a.Schema()
-	if len(b) < schema.Size || len(b) > mad.Size {
-		*err = fmt.Errorf("%s has %s, not %d", schema.Name, Count(len(b), "byte"), schema.Size)
+	if len(b) != schema.Size {
+		*err = fmt.Errorf("%s has %s, not %d: the file is damaged", schema.Name, Count(len(b), "byte"), schema.Size)
 		return nil
 	}
 	schema.Redact(b)
@@ -165,11 +168,14 @@ func decoded[T any, P mad.Ptr[T]](b hexBytes, err *error) P {
 // WriteSnapshot writes a topology and its State, one JSON object a line.
 func WriteSnapshot(w io.Writer, t *Topology) error {
 	s, ids, total := t.State, t.ids(), countState(t)
-	if total.LinearRoutes > MaxRoutes {
+	switch {
+	case total.LinearRoutes > MaxRoutes:
 		return errTooManyRoutes
+	case total.Omission > maxOmissions:
+		return errTooManyOmissions
 	}
 	ref := func(e End) jsonRef { return jsonRef{ids[e.Node], e.Port} }
-	b := bufio.NewWriterSize(w, maxLineSize)
+	b := bufio.NewWriterSize(&limitedWriter{w, MaxSnapshotSize}, maxLineSize)
 	header := jsonHeader{kindSnapshot, snapshotVersion, s.Time.UTC(), ref(s.Local), total.Failure+total.Omission > 0}
 	if err := writeJSONLine(b, header); err != nil {
 		return err
@@ -193,10 +199,26 @@ func WriteSnapshot(w io.Writer, t *Topology) error {
 	return b.Flush()
 }
 
-var errTooManyRoutes = errors.New("more than the limit of 1,073,741,824 forwarding entries")
+var (
+	errTooManyRoutes    = fmt.Errorf("more than the limit of %d forwarding entries", MaxRoutes)
+	errTooManyOmissions = fmt.Errorf("more than the limit of %d omissions", maxOmissions)
+)
+
+// A limitedWriter fails where the reader would, so that nobody keeps a snapshot that will not open.
+type limitedWriter struct {
+	w    io.Writer
+	left int64
+}
+
+func (l *limitedWriter) Write(b []byte) (int, error) {
+	if l.left -= int64(len(b)); l.left < 0 {
+		return 0, fmt.Errorf("the snapshot is above the limit of %d MiB", MaxSnapshotSize>>20)
+	}
+	return l.w.Write(b)
+}
 
 func writeNodeState(w *bufio.Writer, id string, n *NodeState) (err error) {
-	node := jsonNodeState{kindNodeState, id, n.Route, encoded(&n.NodeInfo, &err), encoded(n.SwitchInfo, &err)}
+	node := jsonNodeState{kindNodeState, id, n.Route, encoded(&n.NodeInfo, &err), encoded(n.SwitchInfo, &err), encoded(n.GeneralInfo, &err)}
 	if err == nil {
 		err = writeJSONLine(w, node)
 	}

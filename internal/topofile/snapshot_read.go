@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/smp"
 )
 
@@ -19,6 +21,7 @@ type snapshotReader struct {
 
 	header     int // its line, or 0 in a file that has none so far
 	local      portRef
+	partial    bool // as the header says
 	routes     int
 	end        int // likewise
 	wantCounts counts
@@ -75,17 +78,25 @@ func (r *snapshotReader) start(line int, b []byte) error {
 		return fmt.Errorf("the snapshot has version %d, and this release reads up to %d: use a later one", v.Version, snapshotVersion)
 	}
 	return decodeFor(func(line int, h *jsonHeader) error {
-		r.header, r.local, r.t.State = line, h.Local.ref(), &State{Time: h.Time}
+		r.header, r.local, r.partial, r.t.State = line, h.Local.ref(), h.Partial, &State{Time: h.Time}
 		r.in.maxSize = MaxSnapshotSize
-		return nil
+		return checkTime(h.Time)
 	})(line, b)
+}
+
+// checkTime refuses a time that could not be written again.
+func checkTime(t time.Time) error {
+	if year := t.UTC().Year(); year < 0 || year > 9999 {
+		return fmt.Errorf("the time %v is out of range", t)
+	}
+	return nil
 }
 
 func (r *snapshotReader) omission(line int, o *jsonOmission) error {
 	s := r.t.State
 	switch {
-	case len(s.Omissions) == maxPorts:
-		return fmt.Errorf("more than the limit of %d omissions", maxPorts)
+	case len(s.Omissions) == maxOmissions:
+		return errTooManyOmissions
 	case o.Part == "" || o.Fault == "" || max(len(o.Part), len(o.Fault)) > MaxText:
 		return errors.New(`the omission has no valid "Part" and "Fault"`)
 	}
@@ -108,6 +119,7 @@ func (r *snapshotReader) stateOf(line int, port portRef) (*Node, *NodeState, err
 func (r *snapshotReader) nodeState(line int, j *jsonNodeState) error {
 	n, state, err := r.stateOf(line, portRef{id: j.ID})
 	info, switchInfo := decoded[smp.NodeInfo](j.NodeInfo, &err), decoded[smp.SwitchInfo](j.SwitchInfo, &err)
+	firmware := decoded[mellanox.GeneralInfo](j.GeneralInfo, &err)
 	switch {
 	case err != nil:
 		return err
@@ -118,7 +130,7 @@ func (r *snapshotReader) nodeState(line int, j *jsonNodeState) error {
 	case switchInfo != nil && n.Type != smp.Switch:
 		return fmt.Errorf("node %.80q has a SwitchInfo and is no switch", j.ID)
 	}
-	*state = NodeState{Route: j.Route, NodeInfo: *info, SwitchInfo: switchInfo, Ports: make([]PortState, len(n.Ports))}
+	*state = NodeState{Route: j.Route, NodeInfo: *info, SwitchInfo: switchInfo, GeneralInfo: firmware, Ports: make([]PortState, len(n.Ports))}
 	return nil
 }
 
@@ -139,7 +151,7 @@ func (r *snapshotReader) portState(line int, j *jsonPortState) error {
 		return fmt.Errorf("%v has more than the limit of %d P_Keys", j.ref(), MaxPKeys)
 	}
 	p := &state.Ports[j.PortNum]
-	p.PKeys, p.CountersTime = j.PKeys, j.CountersTime
+	p.PKeys, p.CountersTime, err = j.PKeys, j.CountersTime, checkTime(j.CountersTime)
 	decodeInto(&p.PortInfo, j.PortInfo, &err)
 	decodeInto(&p.MlnxExtPortInfo, j.MlnxExtPortInfo, &err)
 	decodeInto(&p.SMInfo, j.SMInfo, &err)
@@ -208,6 +220,9 @@ func (r *snapshotReader) checkWhole() (err error) {
 	if err == nil && local.Port == 0 && r.t.Nodes[local.Node].Type != smp.Switch {
 		return errorAt(r.header, "the local port is %v, which only a switch has", r.local)
 	}
-	r.t.State.Local = local
+	s := r.t.State
+	if s.Local = local; r.partial && got.Failure+got.Omission == 0 { // a later release may have other ways to say what is missing
+		s.Omissions = []Omission{{PartFile, unreadable, local, "the snapshot says that it is partial, and not why"}}
+	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -13,6 +14,19 @@ const (
 	MaxSnapshotSize = 4 << 30 // bytes of a file
 	MaxPKeys        = 4096    // of one port
 	MaxRoutes       = 1 << 30 // entries of all forwarding tables together
+	maxOmissions    = maxPorts
+)
+
+// The Parts of an omission that a reader adds. PartFile is the file's own, and no node's.
+const (
+	PartFile     = "File"
+	PartCounters = "Counters"
+)
+
+// The Faults that a reader gives.
+const (
+	silent     = "Silent"
+	unreadable = "Unreadable"
 )
 
 // A State is what a snapshot holds beside its topology. It and its parts mirror fabric's Snapshot.
@@ -31,6 +45,7 @@ type NodeState struct {
 	Route        smp.Route
 	NodeInfo     smp.NodeInfo
 	SwitchInfo   *smp.SwitchInfo
+	GeneralInfo  *mellanox.GeneralInfo
 	LinearRoutes []mad.PortNum
 	Ports        []PortState
 }

@@ -152,6 +152,11 @@ func (r *replay) restoreNode(id fabric.NodeID) (err error) {
 		}
 		set(&n.Ports[0], 0, 0, &info)
 	}
+	for i := range n.Ports {
+		if p := &n.Ports[i]; was.GeneralInfo != nil && p.IsEndPort() {
+			set(p, 0, 0, was.GeneralInfo)
+		}
+	}
 	if was.LinearRoutes != nil && !r.cfg.NoSM {
 		n.Switch.Table.Pin(0, was.LinearRoutes)
 	}
