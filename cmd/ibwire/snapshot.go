@@ -4,10 +4,15 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim"
 )
 
@@ -42,6 +47,10 @@ func (a *app) snapshot(ctx context.Context, cfg *fabric.SnapshotConfig) error {
 	if s == nil {
 		return err
 	}
+	if err == nil && a.partialInput != "" {
+		cause := errors.New("it was taken of a simulation of a partial file")
+		s.Omissions = append(s.Omissions, fabric.Omission{Part: fabric.PartFile, Fault: fabric.Unreadable, At: s.Local, Err: cause})
+	}
 	a.out.check(s.Write(a.out))
 	_ = a.out.flush() // so that on a terminal the failures come last
 	t := s.Topology
@@ -70,12 +79,42 @@ func (a *app) simulateFile(path string, cfg *sim.Config) (*sim.Fabric, error) {
 		return nil, err
 	}
 	s.Topology.ApplyNames(a.names)
-	if !slices.ContainsFunc(s.Nodes, hasAnswers) {
+	if isTopology(s) {
 		return a.simulate(s.Topology, cfg)
 	}
-	return sim.FromSnapshot(s, cfg)
+	f, err := sim.FromSnapshot(s, cfg)
+	if err != nil || cfg.NoSM {
+		return f, err
+	}
+	warnIfAsked[smp.MulticastForwardingTable](a, f, path, "multicast routes")
+	warnIfAsked[mellanox.AccessRegister](a, f, path, "sensor readings")
+	if !slices.ContainsFunc(s.Nodes, func(n fabric.NodeSnapshot) bool { return n.LinearRoutes != nil }) {
+		warnIfAsked[smp.LinearForwardingTable](a, f, path, "routes")
+	}
+	if !anyPort(s, func(p fabric.PortSnapshot) bool { return p.PortCounters != nil || p.PortCountersExtended != nil }) {
+		warnIfAsked[pma.PortCounters](a, f, path, "counters")
+	}
+	if !anyPort(s, func(p fabric.PortSnapshot) bool { return p.PKeys != nil }) {
+		warnIfAsked[smp.PKeyTable](a, f, path, "P_Keys")
+	}
+	return f, nil
 }
 
-func hasAnswers(n fabric.NodeSnapshot) bool {
-	return n.NodeInfo.BaseVersion != 0 || slices.ContainsFunc(n.Ports, func(p fabric.PortSnapshot) bool { return p.PortInfo != nil })
+// warnIfAsked keeps an answer that the simulator makes up from passing for the recorded fabric's.
+func warnIfAsked[A any, P mad.Ptr[A]](a *app, f *sim.Fabric, path, what string) {
+	warn := sync.OnceFunc(func() { a.diag.printf("warning: %s holds no %s, so these are the simulator's own", path, what) })
+	_, _ = sim.Serve[A, P](f, 0, func(sim.Request, *A) error { // fails only for an attribute without a class
+		warn()
+		return errors.ErrUnsupported
+	})
+}
+
+func anyPort(s *fabric.Snapshot, has func(fabric.PortSnapshot) bool) bool {
+	return slices.ContainsFunc(s.Nodes, func(n fabric.NodeSnapshot) bool { return slices.ContainsFunc(n.Ports, has) })
+}
+
+// isTopology reports whether s holds no answer of any node.
+func isTopology(s *fabric.Snapshot) bool {
+	return !slices.ContainsFunc(s.Nodes, func(n fabric.NodeSnapshot) bool { return n.NodeInfo.BaseVersion != 0 }) &&
+		!anyPort(s, func(p fabric.PortSnapshot) bool { return p.PortInfo != nil || p.PortCounters != nil })
 }

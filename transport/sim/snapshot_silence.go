@@ -7,6 +7,7 @@ import (
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim/internal/device"
@@ -140,6 +141,38 @@ func (u unanswered) add(about *wire.Port, attr mad.Attribute, fault fabric.Fault
 	u[question{about, attr.Schema().Class, attr.Schema().ID}] = fault
 }
 
+// notOffered is the fault of a node that lacks a class, which a snapshot does not count as one.
+const notOffered fabric.Fault = "NotOffered"
+
+func (u unanswered) hasClass(class mad.Class) bool {
+	for q := range u {
+		if q.class == class {
+			return true
+		}
+	}
+	return false
+}
+
+// addClass fails every request of a class to any port of n.
+func (u unanswered) addClass(n *wire.Node, class mad.Class, fault fabric.Fault) {
+	for i := range n.Ports {
+		u[question{about: n.Ports[i].EndPort(), class: class}] = fault
+	}
+}
+
+// addMissingFirmware keeps the simulator's own firmware from standing in for one that a node did not give.
+func (r *replay) addMissingFirmware(u unanswered) {
+	omitted := map[fabric.NodeID]bool{}
+	for _, o := range r.s.Omissions {
+		omitted[o.At.Node] = omitted[o.At.Node] || o.Part == fabric.PartFirmware
+	}
+	for i := range r.s.Nodes {
+		if n := &r.s.Nodes[i]; n.GeneralInfo == nil && n.NodeInfo.BaseVersion != 0 && !omitted[fabric.NodeID(i)] {
+			u.addClass(r.wire.Nodes[i], mellanox.Class, notOffered)
+		}
+	}
+}
+
 // restoreSilence makes every question fail as it did.
 func (r *replay) restoreSilence() {
 	u := unanswered{}
@@ -157,10 +190,11 @@ func (r *replay) restoreSilence() {
 	if len(r.s.Omissions) > 0 {
 		r.addOmissions(u)
 	}
-	if len(u) == 0 {
-		return
-	}
-	for _, class := range []mad.Class{mad.ClassSM, mad.ClassPerf} {
+	r.addMissingFirmware(u)
+	for _, class := range []mad.Class{mad.ClassSM, mad.ClassPerf, mellanox.Class} {
+		if !u.hasClass(class) {
+			continue
+		}
 		r.agents.AddHandler(&device.Handler{Layout: device.WholeClass(class), Serve: func(fr *wire.Frame, data []byte) error {
 			return u.answer(class, fr, data)
 		}})
@@ -186,6 +220,10 @@ func (r *replay) addFailure(u unanswered, f fabric.Failure) {
 
 func (r *replay) addOmissions(u unanswered) {
 	owners := r.lidOwners()
+	// A port that could not be addressed is not to blame, and will answer once it can be.
+	hadAddress := func(end *wire.Port) bool {
+		return owners[end.LID] == 1 && end.BestPlane().State == mad.PortActive && r.wire.Default.BestPlane().State == mad.PortActive
+	}
 	for _, o := range r.s.Omissions {
 		p := r.port(o.At)
 		if p == nil { // port 0 of an adapter
@@ -198,9 +236,12 @@ func (r *replay) addOmissions(u unanswered) {
 			u.add(end, new(smp.SMInfo), o.Fault)
 		case fabric.PartRoutes:
 			u.add(end, new(smp.LinearForwardingTable), o.Fault)
+		case fabric.PartFirmware:
+			if hadAddress(end) {
+				u.addClass(end.Node, mellanox.Class, o.Fault)
+			}
 		case fabric.PartCounters:
-			// A port that could not be addressed is not to blame, and will answer once it can be.
-			if owners[end.LID] != 1 || end.BestPlane().State != mad.PortActive || r.wire.Default.BestPlane().State != mad.PortActive {
+			if !hadAddress(end) {
 				continue
 			}
 			if p.Num == 0 || r.s.Port(fabric.End{Node: o.At.Node, Port: end.Num}).PerfClassPortInfo == nil {
@@ -236,8 +277,10 @@ func (u unanswered) answer(class mad.Class, fr *wire.Frame, data []byte) error {
 		return errors.ErrUnsupported
 	case fabric.Silent:
 		return umad.ErrNoReply
+	case notOffered:
+		return mad.StatusError{Status: mad.StatusUnsupportedAttribute}
 	}
-	return mad.StatusError{Status: mad.StatusUnsupportedAttribute}
+	return mad.StatusError{Status: mad.StatusInvalidValue} // "unsupported" would pass for no fault
 }
 
 // portNamed returns the port that a modifier names. An adapter takes 0 for the port of arrival.
