@@ -57,13 +57,21 @@ func (r *requester) receiveFirstSegment(p *Packet, h *mad.Header, receiver *rmpp
 // mayBeJoined reports whether an answer of several segments must be refused.
 // Each copy of a request can start an answer of its own, say before and after
 // the peer restarts, and nothing in a segment tells which answer it is from.
-func (c *call) mayBeJoined() bool { return c.copies > 1 && c.readOnly }
+func (c *call) mayBeJoined() bool {
+	return c.readOnly && (c.copies > 1 || c.repeats != nil && c.repeats.whole.Load())
+}
 
 // askUnderOneTID asks again for an answer that may be joined, never twice under
 // one TID, and with time enough for a peer as slow as this one was.
 func (r *requester) askUnderOneTID(c *call) {
 	r.stats.Retries++
-	c.freshTIDs, c.least = true, min(c.waited+c.wait(), c.patience())*3/2
+	took := c.waited + c.wait()
+	c.freshTIDs, c.sentOnce, c.least = true, true, min(took, c.patience())*3/2
+	if c.state == awaiting {
+		took -= max(c.deadline-r.now(), 0)
+	}
+	// The peer may work off the other copies first.
+	c.leastFirst = time.Duration(min(float64(took)*(float64(c.copies)+0.5), float64(time.Minute)))
 	if r.features.RMPP {
 		c.least = max(c.least, 2*leastTransferTimeout)
 	}
@@ -212,6 +220,8 @@ func (r *requester) transferEnded(e *ending) {
 	case c == nil || c.state != transferring && c.state != receiving:
 	case e.err != nil:
 		r.failOrRestart(c, e.err, e.silent)
+	case len(e.message.Data) > mad.Size && c.mayBeJoined(): // a repeat crossed the first segment
+		r.askUnderOneTID(c)
 	case e.message.Data != nil:
 		var h mad.Header
 		_ = h.UnmarshalBinary(e.message.Data)

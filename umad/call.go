@@ -64,6 +64,7 @@ type progress struct {
 	tid        uint32
 	copies     int         // sent under tid
 	key        exchangeKey // of its transfers
+	repeats    *repeats    // of the present try, if the Agent sends its segments
 	deadline   time.Duration
 	heapPlace  int   // 1 + its index among the deadlines, or 0
 	prev, next *call // while queued or due
@@ -139,6 +140,9 @@ func (c *call) result(resp *Message) (err error) {
 	return err
 }
 
+// roomyCalls is how many spare calls may keep the buffers of a transfer.
+const roomyCalls = 64
+
 // spareCalls are those that Do and Send have finished with.
 type spareCalls struct {
 	mu    sync.Mutex
@@ -160,6 +164,9 @@ func (s *spareCalls) get() *call {
 func (s *spareCalls) put(c *call) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if len(s.calls) >= roomyCalls && cap(c.request.Data)+cap(c.response.Data) > 4*mad.Size {
+		c.request.Data, c.response.Data = nil, nil
+	}
 	if len(s.calls) < maxWindow {
 		s.calls = append(s.calls, c)
 	}

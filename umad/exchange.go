@@ -1,8 +1,10 @@
 package umad
 
 import (
+	"sync/atomic"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
 )
@@ -36,6 +38,7 @@ type exchange struct {
 	sendMemory int           // what a server's answer holds
 	answerWait time.Duration // the Timeout of a request's closing packets
 	resuming   bool          // the outbox has a note to send more segments
+	repeats    *repeats      // of a call's message
 
 	receiver  *rmpp.Receiver
 	receiving bool // until its end has been passed on
@@ -48,6 +51,35 @@ type exchange struct {
 	silent    bool // it was aborted for that
 
 	share
+}
+
+// repeats follows the copies that RMPP makes of a request. A peer that restarts
+// between two of them answers both.
+type repeats struct {
+	forbidden     bool // the first segment goes out only once
+	firsts, lasts int  // copies of those segments; transfers' lock guards them
+	// whole says that both went out twice. The requester reads it.
+	whole atomic.Bool
+}
+
+// allow counts the packet m of a request, or reports that it must not be sent.
+func (r *repeats) allow(m rawmad.MAD) bool {
+	if r == nil || rmpp.Type(m.RMPPType()) != rmpp.TypeData {
+		return true
+	}
+	if m.RMPPFlags()&rawmad.RMPPFirst != 0 {
+		if r.forbidden && r.firsts > 0 {
+			return false
+		}
+		r.firsts++
+	}
+	if m.RMPPFlags()&rawmad.RMPPLast != 0 {
+		r.lasts++
+	}
+	if r.firsts > 1 && r.lasts > 1 {
+		r.whole.Store(true)
+	}
+	return true
 }
 
 // An ending is the end of one transfer, on its way to the requester or the server.

@@ -66,6 +66,16 @@ func (l *link) segmentRetries(p *Packet) int {
 	return 0
 }
 
+// kernelRetries returns the Retries of a request that is a transfer. Linux does not
+// tell when it repeats a lone segment, and each copy can start an answer. So that
+// of a read-only request is left to the Agent, which takes a new TID for it.
+func (c *call) kernelRetries() int {
+	if c.readOnly && len(c.request.Data) <= mad.Size {
+		return 0
+	}
+	return c.Retries
+}
+
 // withAckMethods adds the methods under which the ACKs of answers arrive. An
 // ACK has the answer's method without its R bit, so that of a Set is a Get.
 func withAckMethods(c mad.Class, served []mad.Method) []mad.Method {

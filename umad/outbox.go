@@ -62,6 +62,9 @@ func (t *transfers) postPackets(x *exchange, now time.Time) {
 		if _, ok := x.sender.Next(now, data[:0]); !ok {
 			break
 		}
+		if !x.repeats.allow(data[:]) {
+			continue
+		}
 		item := outboxItem{data: data, addr: x.addr, exchange: x}
 		if x.answerWait > 0 && waitsForAnswer(data[:], x.sendSize) {
 			item.timeout = x.answerWait

@@ -31,6 +31,16 @@ func (r *requester) planProbe(c *call, now time.Duration) {
 	r.setDeadline(p, now, c.Timeout)
 }
 
+// giveWayToProbe has the next try of c queue behind its probe, which a window
+// full of long tries would otherwise keep out until they have all ended.
+func (r *requester) giveWayToProbe(c *call) {
+	delete(r.pending, c.tid)
+	r.stats.InFlight--
+	c.tid, c.hasPlace, c.state = 0, false, queued
+	r.queued.push(c)
+	r.admitQueued()
+}
+
 func (r *requester) probeEnded(p *call) {
 	c := p.probed
 	if c == nil {

@@ -94,10 +94,11 @@ func (r *requester) enter(c *call) bool {
 func (r *requester) admit(c *call) {
 	c.hasPlace = true
 	r.stats.InFlight++
-	if c.kind != probe {
+	isNew := c.try == 0 // else it has given way to its probe
+	if isNew && c.kind != probe {
 		r.stats.Requests++
 	}
-	if c.kind == askAndWait {
+	if isNew && c.kind == askAndWait {
 		c.redirected = r.redirects.recall(&c.addr)
 	}
 	r.renumber(c)
@@ -131,7 +132,8 @@ func (r *requester) post(c *call) {
 	if c.header.IsResponse() {
 		c.key = theirKey(c.addr, tid)
 	}
-	if err := r.transfers.sendForCall(c.key, &c.request, c.tid, c.mayRestart()); err != nil {
+	c.repeats = &repeats{forbidden: c.sentOnce}
+	if err := r.transfers.sendForCall(c.key, &c.request, c.tid, c.mayRestart(), c.repeats); err != nil {
 		r.finish(c, err)
 	}
 }
@@ -147,7 +149,7 @@ func (r *requester) stamp(c *call, p *Packet) {
 	if c.wantsAnswer() {
 		p.Timeout = c.wait()
 		if c.isTransfer {
-			p.Retries = c.Retries
+			p.Retries = c.kernelRetries()
 		}
 	}
 }
@@ -273,6 +275,10 @@ func (r *requester) tryEnded(c *call, byConn bool) {
 		r.stats.Retries++
 		c.waited = min(c.waited+c.plainWait(), forever)
 		c.try++
+		if c.probe != nil && c.probe.state == queued {
+			r.giveWayToProbe(c)
+			return
+		}
 		// A retry keeps its TID so that a slow answer still counts, unless a
 		// transfer is involved or the Conn may still hold the TID.
 		if c.freshTIDs || unreported {
@@ -326,6 +332,10 @@ func (r *requester) finish(c *call, err error) {
 	default:
 		c.deliver()
 	}
+	r.admitQueued()
+}
+
+func (r *requester) admitQueued() {
 	for !r.closed && r.queued.first != nil && r.stats.InFlight < r.window {
 		next := r.queued.first
 		r.leaveState(next)

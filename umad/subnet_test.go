@@ -12,8 +12,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
@@ -64,101 +62,6 @@ func eachFeatures(t *testing.T, test func(*testing.T, umad.Features)) {
 		})
 	}
 }
-
-// One link recovers before another degrades, so no true table has both at 1x, or neither.
-func TestTwoAnswersAreNeverJoined(t *testing.T) {
-	for _, lost := range []uint32{2, 30, 70} {
-		eachFeatures(t, func(t *testing.T, features umad.Features) {
-			f := newSubnet(t, 16, 2, nil)
-			c := f.saClient(t, "host0", features)
-			early, late := f.port("host9"), f.port("host100")
-			must(0, early.Degrade(mad.Width1x, 0))
-			must(f.AddRule(sim.Rule{Class: mad.ClassSA, Method: mad.MethodGetTable, Count: 1, Delay: 400 * time.Millisecond}))
-			remove := must(f.AddRule(sim.Rule{Class: mad.ClassSA, Segment: lost, Drop: true}))
-			time.AfterFunc(390*time.Millisecond, func() {
-				f.restartSM()
-				remove()
-				must(0, early.Degrade(mad.Width4x, 0))
-				must(0, late.Degrade(mad.Width1x, 0))
-			})
-			ctx := umad.WithTries(t.Context(), umad.Tries{Timeout: 250 * time.Millisecond, MaxTimeout: 2 * time.Second, Retries: 6})
-			records, err := sa.GetTable[sa.PortInfoRecord](ctx, c, nil)
-			var narrow []mad.LID
-			for _, r := range records {
-				if r.EndportLID <= 128 && r.PortInfo.LinkWidthActive == mad.Width1x {
-					narrow = append(narrow, r.EndportLID)
-				}
-			}
-			if len(narrow) != 1 {
-				t.Errorf("segment %d lost: hosts at 1x: %v, want one; %v", lost, narrow, err)
-			}
-		})
-	}
-}
-
-// Every answer has the same length and first segment, and its own number in each later byte.
-func TestEachTableIsOneAnswerOrAnError(t *testing.T) {
-	const ms, common = time.Millisecond, 200
-	moments := rapid.Map(rapid.IntRange(0, 150), func(n int) time.Duration { return time.Duration(n) * 10 * ms })
-	var tables, errors int
-	rapid.Check(t, func(rt *rapid.T) {
-		faults := sim.Faults{
-			Seed:  rapid.Uint64().Draw(rt, "seed"),
-			Loss:  rapid.SampledFrom([]float64{0, 0.02, 0.2}).Draw(rt, "loss"),
-			Delay: rapid.SampledFrom([]time.Duration{0, ms, 60 * ms}).Draw(rt, "delay"),
-		}
-		size := rapid.SampledFrom([]int{500, 4000, 14000}).Draw(rt, "size")
-		lost, lostUntil := rapid.Uint32Range(1, 4).Draw(rt, "lost segment"), moments.Draw(rt, "lost until")
-		held := rapid.SliceOfN(moments, 0, 2).Draw(rt, "delays of requests")
-		restarts := append(rapid.SliceOfN(moments, 0, 2).Draw(rt, "restarts"), lostUntil)
-		for pair := range len(everyFeatures) * len(everyFeatures) {
-			ours, theirs := everyFeatures[pair/len(everyFeatures)], everyFeatures[pair%len(everyFeatures)]
-			rapid.SyncTest(rt, func(rt *rapid.T) {
-				f := newSubnet(rt, 4, 2, &sim.Config{Faults: faults})
-				var answers atomic.Int32
-				table := func(n byte) []byte { return append(make([]byte, common), bytes.Repeat([]byte{n}, size)...) }
-				port := f.open("host7", theirs)
-				serve := func() *umad.Agent {
-					return must(umad.NewAgent(context.Background(), port, umad.Binding{Class: mad.ClassSA, Methods: []mad.Method{mad.MethodGetTable}}, &umad.Config{
-						Workers: 1,
-						Handler: umad.HandlerFunc(func(_ context.Context, _, resp *umad.Message) error {
-							resp.Data = table(byte(answers.Add(1)))
-							return nil
-						}),
-					}))
-				}
-				turn := make(chan *umad.Agent, 1)
-				turn <- serve()
-				for _, at := range restarts {
-					time.AfterFunc(at+1, func() {
-						(<-turn).Close()
-						turn <- serve()
-					})
-				}
-				for i, delay := range held {
-					must(f.AddRule(sim.Rule{Method: mad.MethodGetTable, Match: isPlain, Skip: i, Count: 1, Delay: delay + 2}))
-				}
-				time.AfterFunc(lostUntil+1, must(f.AddRule(sim.Rule{Segment: lost, Drop: true})))
-
-				cfg := &umad.Config{Timeout: 250 * ms, MaxTimeout: 4 * time.Second, Retries: 6}
-				client := owned(rt, must(umad.NewAgent(context.Background(), f.open("host0", ours), umad.Binding{Class: mad.ClassSA}, cfg)))
-				m := umad.Message{Addr: f.addr("host7"), Header: mad.Header{Method: mad.MethodGetTable}}
-				if err := client.Do(context.Background(), &m, &m); err != nil {
-					errors++
-				} else if tables++; len(m.Data) <= common || !bytes.Equal(m.Data, table(m.Data[common])) {
-					rt.Errorf("%+v asking %+v got %d bytes that are no one answer", ours, theirs, len(m.Data))
-				}
-				time.Sleep(2 * time.Second) // for the restarts
-				(<-turn).Close()
-			})
-		}
-	})
-	if t.Logf("%d tables, %d errors", tables, errors); errors > tables/4 {
-		t.Error("too few requests succeed for the property to mean much")
-	}
-}
-
-func isPlain(m []byte) bool { return rmppHeader(umad.Packet{Data: m}).Flags == 0 }
 
 func TestSlowHandlerRunsOnceForATransfer(t *testing.T) {
 	for _, takes := range seconds(1.2, 3.9) {

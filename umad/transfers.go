@@ -41,7 +41,7 @@ func (t *transfers) close() {
 
 // sendForCall starts to send the message in p, which must stay as it is until
 // the transfer ends or is aborted. p.Timeout is how long an answer is awaited.
-func (t *transfers) sendForCall(key exchangeKey, p *Packet, call uint32, impatient bool) error {
+func (t *transfers) sendForCall(key exchangeKey, p *Packet, call uint32, impatient bool, repeats *repeats) error {
 	now := time.Now()
 	sender, err := rmpp.NewSender(now, p.Data, &t.cfg.RMPP)
 	if err != nil {
@@ -57,7 +57,7 @@ func (t *transfers) sendForCall(key exchangeKey, p *Packet, call uint32, impatie
 	}
 	x := t.table.add(key, p.Addr)
 	x.sender, x.sendSize, x.sendMemory, x.answerWait = sender, len(p.Data), 0, p.Timeout
-	x.call, x.impatient, x.lastActive = call, impatient, now
+	x.call, x.impatient, x.repeats, x.lastActive = call, impatient, repeats, now
 	t.table.account(x)
 	t.advance(x, now)
 	return nil
@@ -76,7 +76,7 @@ func (t *transfers) sendAnswer(key exchangeKey, p *Packet) bool {
 	if x.receiver != nil {
 		sender.RespondTo(x.receiver)
 	}
-	x.sender, x.sendMemory, x.answerWait, x.call, x.lastActive = sender, cap(p.Data), 0, noCall, now
+	x.sender, x.sendMemory, x.answerWait, x.repeats, x.call, x.lastActive = sender, cap(p.Data), 0, nil, noCall, now
 	t.applyLimits(x, now)
 	refused := sender.Done()
 	if refused { // before its first segment, so the peer needs no ABORT
@@ -240,8 +240,12 @@ func (t *transfers) passOn(e *ending) {
 }
 
 // givesUpAt returns when an impatient exchange takes its peer to have restarted:
-// after longer than one that lives leaves between two repeats.
+// after longer than one that lives leaves between two repeats. A first segment
+// that may not be repeated is taken for lost sooner.
 func (t *transfers) givesUpAt(x *exchange) (at time.Time, ok bool) {
+	if x.lastHeard.IsZero() && x.repeats != nil && x.repeats.forbidden {
+		return x.lastActive.Add(kernelAckWait), true
+	}
 	if !x.impatient || x.lastHeard.IsZero() {
 		return at, false
 	}

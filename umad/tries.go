@@ -72,10 +72,12 @@ type schedule struct {
 	// long, if not zero, is the wait of the first try in place of Timeout.
 	long time.Duration
 	// least is a lower bound, once the answer is known to be a slow transfer.
-	least time.Duration
-	// freshTIDs says that no TID may be used for two tries.
-	freshTIDs bool
-	spread    float64 // from 0 to 1, and different for each request
+	// leastFirst is another, for the first try after that.
+	least, leastFirst time.Duration
+	// freshTIDs says that no TID may be used for two tries, and sentOnce that
+	// RMPP may not repeat the request either.
+	freshTIDs, sentOnce bool
+	spread              float64 // from 0 to 1, and different for each request
 
 	try      int           // counts from 0
 	waited   time.Duration // by earlier tries, without the spread
@@ -137,6 +139,9 @@ func (s *schedule) isLastTry() bool {
 func (s *schedule) plainWait() time.Duration {
 	if s.long > 0 {
 		return max(s.long, min(s.long<<s.try, longestTransfer))
+	}
+	if s.try == 0 {
+		return max(s.Timeout, s.least, s.leastFirst)
 	}
 	return max(s.timeout(s.try), s.least)
 }

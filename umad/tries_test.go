@@ -69,7 +69,7 @@ func TestTriesOfATransferThatTheKernelSends(t *testing.T) {
 				time.AfterFunc(sent.Timeout, func() { p.inbox <- umad.Packet{Data: sent.Data[:24], Err: umad.ErrTimeout} })
 				return nil
 			})
-			m := set(nil)
+			m := set(pattern(300))
 			m.Header.Method = method
 			err := newAgent(t, p, vendor, &umad.Config{Timeout: time.Millisecond}).Do(t.Context(), m, m)
 			tooBrief := slices.ContainsFunc(p.log(), func(s sentPacket) bool { return s.Timeout <= 2*time.Second || s.Retries == 0 })
@@ -125,6 +125,27 @@ func TestAnswerThatTheConnTakesLongToReassemble(t *testing.T) {
 			}
 			if time.Sleep(time.Minute); a.Stats().InFlight != 0 || a.Stats().Requests != 1 {
 				t.Errorf("%s: %+v", name, a.Stats())
+			}
+		})
+	}
+}
+
+// With the window full of long tries, no probe finds a place until one of them gives way.
+func TestDeadPeerIsFoundWithAFullWindow(t *testing.T) {
+	for _, alive := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			p, start := newPort(), time.Now()
+			p.features = umad.Features{RMPP: true}
+			p.play(func(sent umad.Packet) error {
+				if alive && time.Since(start) > time.Second {
+					p.inbox <- reply(sent)
+				}
+				return nil
+			})
+			a := newAgent(t, p, vendor, &umad.Config{Window: 1})
+			err := a.Do(umad.WithTries(t.Context(), umad.Tries{TransferTimeout: 8 * time.Second}), get(), new(umad.Message))
+			if s := a.Stats(); (err == nil) != alive || time.Since(start) > 13*time.Second || s.Requests != 1 || s.InFlight != 0 {
+				t.Errorf("alive: %v; after %v, with %+v: %v", alive, time.Since(start), s, err)
 			}
 		})
 	}
