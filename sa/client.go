@@ -18,7 +18,7 @@ const classVersion = 2
 type Config struct {
 	// Agent sets timeouts, retries and limits. Its Handler must be nil. By
 	// default a silent SA is given about 10 s, and one that is sending a large
-	// table up to 32 s; docs/sa.md has the tries. If Timeout is set, MaxTimeout
+	// table up to 32 s; docs/limits.md has the tries. If Timeout is set, MaxTimeout
 	// and Retries have the Agent's own defaults. [umad.WithTries] changes them
 	// for one query, but not for what the Client subscribes to or keeps.
 	Agent umad.Config

@@ -107,6 +107,7 @@ func (k *keeper) run() {
 		now := time.Now()
 		k.runPosted(now)
 		k.watch.tick(now)
+		k.reports.flagOverflow()
 		k.settleClaims(now)
 		k.sendDue(now)
 		timer.Stop()
@@ -324,6 +325,8 @@ func (k *keeper) finish(e *entry, lease time.Duration, err error, now time.Time)
 	} else if err == nil {
 		// The request may have followed the SM. Found later, that would cause a second Gap.
 		k.watch.look(portMaxAge, now)
+	} else if k.showsLoss(e, err) {
+		k.watch.renew(now)
 	}
 	if log := k.client.config.Agent.Logger; log != nil && err != nil && !e.current.void {
 		log.WarnContext(k.life, "a registration with the SA failed", "error", err)

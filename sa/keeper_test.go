@@ -289,3 +289,50 @@ func TestKeysNeverPrint(t *testing.T) {
 }
 
 func echo[R any](_ context.Context, req *sa.Request[R]) (R, error) { return req.Query.Record, nil }
+
+func TestCheckThatTimesOutIsSoonRepeated(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, n *subnet) {
+		s := n.serveTraps(smLID, true)
+		sub := subscribe(t, n.client(&sa.Config{CheckInterval: time.Hour}), 65)
+		time.Sleep(time.Hour) // the first check shows that the SA serves the record
+		s.restart(false)
+		silent := make(chan struct{})
+		began := sync.OnceFunc(func() { close(silent) })
+		n.setDrop(func(_, _ mad.LID, _ []byte) bool { began(); return true })
+		<-silent
+		wantEvents(t, sub, 11*time.Second, "")
+		n.setDrop(nil)
+		wantEvents(t, sub, 15*time.Second, "gap")
+		s.wantHeld(t, 65)
+	})
+}
+
+// No check can find this loss, since the subscription that was lost is replaced first.
+func TestLossThatShowsWhenASubscriptionIsReplaced(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, n *subnet) {
+		s, c := n.serveTraps(smLID, true), n.client(nil)
+		narrow := subscribe(t, c, 65)
+		s.restart(false)
+		all := subscribe(t, c)
+		wantEvents(t, narrow, 2*time.Minute, "gap")
+		wantEvents(t, all, time.Second, "")
+		s.wantHeld(t, mad.AnyTrap)
+	})
+}
+
+func TestLeftoversAreRemovedAFewAtATime(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, n *subnet) {
+		s := n.serveTraps(smLID, true)
+		subscribe(t, n.client(nil))
+		for info, addr := range s.snapshot() {
+			for info.TrapNumber = 0; info.TrapNumber < 100; info.TrapNumber++ {
+				must(s.set(t.Context(), &sa.Request[mad.InformInfo]{From: addr, Query: sa.Masked[mad.InformInfo]{Record: info}}))
+			}
+		}
+		if time.Sleep(time.Minute); len(s.snapshot()) != 101-64 {
+			t.Errorf("after one check the SA holds %d", len(s.snapshot()))
+		}
+		time.Sleep(time.Minute)
+		s.wantHeld(t, mad.AnyTrap)
+	})
+}

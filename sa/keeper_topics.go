@@ -101,6 +101,34 @@ func (k *keeper) entryOf(t topic) *entry {
 	return nil
 }
 
+// showsLoss reports whether err says that the SA had lost the topic of e, which
+// another has just replaced. No check would find that, as the other one stands.
+func (k *keeper) showsLoss(e *entry, err error) bool {
+	return !e.wanted && !e.current.void && e.current.before == held && isRefusal(err) &&
+		overlapsAny(cover(k.subscriptions()), e.registration)
+}
+
+// maxLeftovers bounds the topics that wait to be removed, and so the work that
+// an SA can cause by listing them.
+const maxLeftovers = 64
+
+// removeLeftovers has those records removed that an earlier process on this port
+// left behind, and that would bring notices twice.
+func (k *keeper) removeLeftovers(records []InformInfoRecord, now time.Time) {
+	wanted := cover(k.subscriptions())
+	room := maxLeftovers - len(k.topicEntries()) + len(wanted)
+	before := len(k.entries)
+	for _, r := range records {
+		if t := topicOf(r.InformInfo); room > 0 && t.made(r.InformInfo) && k.entryOf(t) == nil && overlapsAny(wanted, t) {
+			k.entries = append(k.entries, &entry{registration: t, state: maybeHeld})
+			room--
+		}
+	}
+	if len(k.entries) > before {
+		k.planTopics(now)
+	}
+}
+
 // stopReports frees the port's Reports for others. Topics that could not be
 // removed rest until the next Subscription: meanwhile another process may
 // subscribe to them, and the SA cannot tell its subscriptions from ours.

@@ -21,14 +21,14 @@ type reportReceiver struct {
 	subs  atomic.Pointer[[]*Subscription]
 	bound atomic.Bool // agent is set
 
-	overflow uint64 // the agent's count as the worker last saw it
+	overflow atomic.Uint64 // the agent's count as the worker or the keeper last saw it
 }
 
 func receiveReports(ctx context.Context, c *Client) (*reportReceiver, error) {
 	r := new(reportReceiver)
 	r.deliverTo(nil)
 	cfg := c.config.Agent
-	cfg.Handler, cfg.Workers, cfg.Backlog = r, 1, cmp.Or(cfg.Backlog, 4096) // one worker keeps the order
+	cfg.Handler, cfg.Workers, cfg.Backlog = r, 1, cmp.Or(max(cfg.Backlog, 0), 4096) // one worker keeps the order
 	binding := umad.Binding{Class: mad.ClassSA, Version: classVersion, Methods: []mad.Method{mad.MethodReport}}
 	agent, err := umad.NewAgent(ctx, c.transport, binding, &cfg)
 	if errors.Is(err, umad.ErrInUse) {
@@ -63,12 +63,7 @@ func (r *reportReceiver) close() {
 
 // ServeMAD acknowledges a Report once every Subscription that wants it has it.
 func (r *reportReceiver) ServeMAD(_ context.Context, req, resp *umad.Message) error {
-	subs := *r.subs.Load()
-	if r.overflowed() {
-		for _, sub := range subs {
-			sub.flagGap() // Reports that found the agent's backlog full may not come again
-		}
-	}
+	r.flagOverflow()
 	ev := Event{From: req.Addr}
 	schema := ev.Notice.Schema()
 	if req.Header.AttributeID != schema.ID {
@@ -80,7 +75,7 @@ func (r *reportReceiver) ServeMAD(_ context.Context, req, resp *umad.Message) er
 	}
 	id := reportID{req.Addr.LID, req.Addr.GRH.RemoteGID, uint32(req.Header.TID), ev.Notice}
 	taken := true
-	for _, sub := range subs {
+	for _, sub := range *r.subs.Load() {
 		taken = sub.offer(id, ev) && taken
 	}
 	if !taken {
@@ -91,11 +86,16 @@ func (r *reportReceiver) ServeMAD(_ context.Context, req, resp *umad.Message) er
 	return nil
 }
 
-// overflowed reports whether the agent has dropped a Report since the last call.
-func (r *reportReceiver) overflowed() bool {
-	before := r.overflow
-	if r.bound.Load() {
-		r.overflow = r.agent.Stats().Overflow
+// flagOverflow gives a Gap if the agent has dropped a Report, which may not come
+// again. The keeper calls it too, since no other Report need follow.
+func (r *reportReceiver) flagOverflow() {
+	if r == nil || !r.bound.Load() {
+		return
 	}
-	return r.overflow != before
+	before := r.overflow.Load()
+	if now := r.agent.Stats().Overflow; now > before && r.overflow.CompareAndSwap(before, now) {
+		for _, sub := range *r.subs.Load() {
+			sub.flagGap()
+		}
+	}
 }

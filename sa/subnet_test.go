@@ -112,6 +112,7 @@ type port struct {
 	info      umad.LocalPort
 	infoReads int
 	infoTakes time.Duration
+	stall     chan struct{} // if not nil, a ReportResp is not sent until it is closed
 	conns     []*conn
 	askers    map[uint32]*conn
 	listeners []chan umad.Event
@@ -230,6 +231,9 @@ func (c *conn) Recv(ctx context.Context, p *umad.Packet) error {
 
 func (c *conn) Send(_ context.Context, p *umad.Packet) error {
 	from, data := c.port, slices.Clone(p.Data)
+	if mad.Method(data[3]) == mad.MethodReportResp && from.stall != nil {
+		<-from.stall
+	}
 	from.mu.Lock()
 	defer from.mu.Unlock()
 	method, tid := mad.Method(data[3]), binary.BigEndian.Uint32(data[12:])

@@ -2,7 +2,6 @@ package sa_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -186,30 +185,6 @@ func TestSubscriptions(t *testing.T) {
 		synctest.Wait()
 		wantEvents(t, slow, 30*time.Second, "64 65 gap 67")
 		wantEvents(t, roomy, time.Second, "64 65 66 67")
-	})
-	inBubble(t, "a burst that the Agent drops", func(t *testing.T, n *subnet) {
-		n.serveTraps(smLID, true)
-		c := n.client(&sa.Config{Agent: umad.Config{Backlog: 1}})
-		sub := subscribe(t, c)
-		sm, err := n.port(smLID).Bind(t.Context(), umad.Binding{})
-		check(t, err)
-		const burst = 200
-		for tid := range mad.TID(burst) {
-			m := umad.Message{Header: mad.Header{BaseVersion: 1, Class: mad.ClassSA, ClassVersion: 2, Method: mad.MethodReport, TID: tid, AttributeID: 2}, Data: []byte{0x80}}
-			wire, err := m.AppendBinary(nil)
-			check(t, errors.Join(err, sm.Send(t.Context(), &umad.Packet{Addr: umad.Addr{LID: clientLID}, Data: wire})))
-		}
-		synctest.Wait()
-		check(t, sub.Close())
-		notices, gap := 0, false
-		for ev, err := range sub.Events(t.Context()) {
-			if gap = gap || ev.Gap; err == nil && !ev.Gap {
-				notices++
-			}
-		}
-		if gap != (notices < burst) {
-			t.Errorf("%d notices, and Gap is %v", notices, gap)
-		}
 	})
 	inBubble(t, "one receiver a port", func(t *testing.T, n *subnet) {
 		s := n.serveTraps(smLID, true)

@@ -225,14 +225,7 @@ func (w *watch) judge(expected map[*entry]int, records []InformInfoRecord, err e
 	if lost {
 		w.renew(now)
 	}
-	// What an earlier process on this port left behind would bring notices twice.
-	wanted := cover(k.subscriptions())
-	for _, r := range records {
-		if t := topicOf(r.InformInfo); t.made(r.InformInfo) && k.entryOf(t) == nil && overlapsAny(wanted, t) {
-			k.entries = append(k.entries, &entry{registration: t, state: held})
-			k.planTopics(now)
-		}
-	}
+	k.removeLeftovers(records, now)
 }
 
 var errNotListed = errors.New("the SA does not answer for InformInfoRecord")
