@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/ibwire/ibwire/cm"
+	"github.com/ibwire/ibwire/congestion"
 	"github.com/ibwire/ibwire/ibping"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/mellanox"
@@ -23,6 +25,8 @@ var Builtin = sync.OnceValue(func() *mad.Catalog {
 		pma.Schemas(),
 		mellanox.Schemas(),
 		ibping.Schemas(),
+		cm.Schemas(),
+		congestion.Schemas(),
 		mad.Schemas(), // last, so that a class's own come first
 	)...)
 	if err != nil {

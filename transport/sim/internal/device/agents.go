@@ -63,6 +63,7 @@ type portState struct {
 	vlArb       map[uint8]smp.VLArbitrationTable
 	growths     []growth
 	extended    *smp.PortInfoExtended
+	congestion  *congestionState
 }
 
 // New makes the nodes of f answer.
@@ -100,6 +101,7 @@ func (a *Agents) Arrive(fr *wire.Frame) {
 	case software != nil && software.Intercept(fr):
 	case a.Serve(fr):
 	case software != nil && software.Deliver(fr):
+	case a.serveAfterSoftware(fr):
 	case UnclaimedStatus(&fr.Data) != 0:
 		a.Answer(fr, UnclaimedStatus(&fr.Data))
 	default:
@@ -130,7 +132,11 @@ func (a *Agents) Serve(fr *wire.Frame) bool {
 	if len(a.handlers) > 0 && a.serveByHandler(fr) || len(a.stores) > 0 && a.serveStored(fr, *r) {
 		return true
 	}
-	status := classOf(m.Class()).serve(m.View(), r)
+	c := classOf(m.Class())
+	if c.afterSoftware {
+		return false
+	}
+	status := c.serve(m.View(), r)
 	if status == mad.StatusUnsupportedAttribute {
 		return false
 	}

@@ -12,6 +12,10 @@ import (
 type class struct {
 	version    uint8
 	attributes []attribute
+	// afterSoftware gives the agent only the requests that no Conn of the port takes.
+	afterSoftware bool
+	// admit, with afterSoftware, checks a request's key. One that it refuses is dropped.
+	admit func(*request) bool
 }
 
 // An attribute is one thing that an agent serves. To simulate another, add an entry below.
@@ -70,6 +74,8 @@ func classOf(c mad.Class) *class {
 		return &sma
 	case mad.ClassPerf:
 		return &perf
+	case mad.ClassCongestion:
+		return &congestionAgent
 	}
 	return &noAgent
 }

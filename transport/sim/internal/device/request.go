@@ -13,6 +13,8 @@ type request struct {
 	isSet    bool
 	modifier uint32
 	data     []byte // the attribute, which the answer replaces
+	// whole is the MAD that data is part of, for an agent that comes after software. SetAttribute has none.
+	whole rawmad.MAD
 
 	hideMKey bool
 	// What must wait until the answer has left.

@@ -1,0 +1,5 @@
+package oracle
+
+import "github.com/ibwire/ibwire/congestion"
+
+var _ = addParts(&congestion.SwitchLog{}, &congestion.CALog{})
