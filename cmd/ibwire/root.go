@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"os"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,19 +50,13 @@ type app struct {
 	inputs       []string        // files that the command reads, beside those of the global flags
 	progress     fabric.Progress // the latest
 	partialInput string          // a topology file that says that it is not whole
-	closers      []func() error
+	closers      closerStack
 }
 
 // onClose has f run when the command is over, before what was opened earlier.
-func (a *app) onClose(f func() error) { a.closers = append(a.closers, f) }
+func (a *app) onClose(f func() error) { a.closers.push(f) }
 
-func (a *app) close() error {
-	var errs []error
-	for _, f := range slices.Backward(a.closers) {
-		errs = append(errs, f())
-	}
-	return errors.Join(errs...)
-}
+func (a *app) close() error { return a.closers.closeAll() }
 
 const targetHelp = `A TARGET is a LID (7, 0x7), a directed route (0,1,3; dr:0 for the local node),
 a GUID, a GID, or a node's description or mapped name.`
