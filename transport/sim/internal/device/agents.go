@@ -52,9 +52,10 @@ type Manager interface {
 const ManagerTID = 1<<32 - 1
 
 type nodeState struct {
-	renamed *mad.Text // by a Set of NodeDescription
-	lit     bool
-	mft     map[MFTKey]*[mftBlockSize]uint16
+	renamed  *mad.Text // by a Set of NodeDescription
+	lit      bool
+	mft      map[MFTKey]*[mftBlockSize]uint16
+	mellanox *mellanoxState
 }
 
 type portState struct {

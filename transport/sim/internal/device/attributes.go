@@ -3,6 +3,7 @@ package device
 import (
 	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
@@ -76,6 +77,8 @@ func classOf(c mad.Class) *class {
 		return &perf
 	case mad.ClassCongestion:
 		return &congestionAgent
+	case mellanox.Class:
+		return &mellanoxAgent
 	}
 	return &noAgent
 }
