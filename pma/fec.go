@@ -75,20 +75,20 @@ const (
 
 // FECCounters reads a port's error correction counters in the layout that perfquery
 // would choose. If the agent has [CapRSFECCounters], that takes up to two SMPs, which
-// subnet sends to the same LID.
+// subnet sends along route: smp.ByLID(to.LID), or another that ends at that port.
 //
 // In modes other than 0, 1, 2 and 4 perfquery falls back on the plain layout, though
 // mode 3 is Reed-Solomon by its name. For those, FECCounters returns the mode and the two
 // counters that both layouts share, with an error that wraps [ErrFECLayout]. If you know
 // the layout, [Get] it.
-func (c *Client) FECCounters(ctx context.Context, subnet *smp.Client, to umad.Addr, port mad.PortNum) (FECCounters, error) {
+func (c *Client) FECCounters(ctx context.Context, to umad.Addr, port mad.PortNum, subnet *smp.Client, route smp.Route) (FECCounters, error) {
 	if port == AllPorts {
 		return FECCounters{}, fmt.Errorf("FEC counters are read a port at a time, since each has its own mode: %w", errors.ErrUnsupported)
 	}
 	caps, err := c.capabilitiesFor(ctx, to, port)
 	var mode *uint16
 	if err == nil && caps.mask&CapRSFECCounters != 0 {
-		if mode, err = fecMode(ctx, subnet, to.LID, port); err != nil {
+		if mode, err = fecMode(ctx, subnet, route, to.LID, port); err != nil {
 			err = fmt.Errorf("finding the layout of the FEC counters: %w", err)
 		}
 	}
@@ -115,17 +115,20 @@ func (c *Client) FECCounters(ctx context.Context, subnet *smp.Client, to umad.Ad
 }
 
 // fecMode returns nil for a port that reports no mode.
-func fecMode(ctx context.Context, subnet *smp.Client, lid mad.LID, port mad.PortNum) (*uint16, error) {
+func fecMode(ctx context.Context, subnet *smp.Client, route smp.Route, lid mad.LID, port mad.PortNum) (*uint16, error) {
 	if subnet == nil {
 		return nil, errors.New("that takes SMPs, and there is no smp.Client")
 	}
 	// Modifier 0 is the port that has the LID, and so the capabilities, on any kind of node.
-	info, err := smp.Get[smp.PortInfo](ctx, subnet, smp.ByLID(lid), 0)
+	info, err := smp.Get[smp.PortInfo](ctx, subnet, route, 0)
+	if err == nil && lid != 0 && lid>>info.LMC != info.LID>>info.LMC {
+		return nil, fmt.Errorf("route %v ends at LID %v, not at %v", route, info.LID, lid)
+	}
 	if err != nil || info.CapabilityMask&smp.CapCapabilityMask2 == 0 || info.CapabilityMask2&smp.Cap2PortInfoExtended == 0 {
 		return nil, err
 	}
 	const hasFECMode = 1
-	extended, err := smp.Get[smp.PortInfoExtended](ctx, subnet, smp.ByLID(lid), uint32(port))
+	extended, err := smp.Get[smp.PortInfoExtended](ctx, subnet, route, uint32(port))
 	if err != nil || extended.CapabilityMask&hasFECMode == 0 {
 		return nil, err
 	}

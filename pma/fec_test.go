@@ -45,7 +45,7 @@ func TestFECLayoutFollowsTheMode(t *testing.T) {
 		ok(0, leaf.SetAttribute(mad.ClassPerf, 0, &mad.ClassPortInfo{CapabilityMask: tc.agent}))
 		ok(0, leaf.SetAttribute(0, 3, &smp.PortInfoExtended{CapabilityMask: tc.hasMode, FECModeActive: tc.mode}))
 		ok(0, leaf.SetAttribute(0, 0, &pma.PortExtendedSpeedsCountersRSFEC{PortSelect: 3, UnknownBlockCounter: 7}))
-		got, err := c.FECCounters(t.Context(), subnet, umad.Addr{LID: leaf.LID()}, 3)
+		got, err := c.FECCounters(t.Context(), umad.Addr{LID: leaf.LID()}, 3, subnet, smp.ByLID(leaf.LID()))
 		if (got.Plain != nil) != (tc.want == "plain") || (got.RSFEC != nil) != (tc.want == "RS") || got.UnknownBlockCounter != 7 ||
 			(err != nil) != (tc.want == "") || err != nil && (!errors.Is(err, pma.ErrFECLayout) || *got.FECModeActive != tc.mode) {
 			t.Errorf("%+v: got %+v, %v", tc, got, err)
@@ -57,9 +57,19 @@ func TestFECCountersDoNotGuessWithoutSMPs(t *testing.T) {
 	f, leaf, c, subnet := simulated(t)
 	ok(sim.Serve(f, 0, func(sim.Request, *smp.PortInfoExtended) error { return mad.StatusError{Status: mad.StatusInvalidValue} }))
 	for _, subnet := range []*smp.Client{subnet, nil} {
-		if got, err := c.FECCounters(t.Context(), subnet, umad.Addr{LID: leaf.LID()}, 3); err == nil || got != (pma.FECCounters{}) {
+		if got, err := c.FECCounters(t.Context(), umad.Addr{LID: leaf.LID()}, 3, subnet, smp.ByLID(leaf.LID())); err == nil || got != (pma.FECCounters{}) {
 			t.Errorf("got %+v, %v", got, err)
 		}
+	}
+}
+
+func TestFECCountersCheckTheRoute(t *testing.T) {
+	f, leaf1, c, subnet := simulated(t)
+	if _, err := c.FECCounters(t.Context(), umad.Addr{LID: ok(f.Port("leaf0", 0)).LID()}, 3, subnet, smp.Direct(1)); err != nil {
+		t.Error(err)
+	}
+	if _, err := c.FECCounters(t.Context(), umad.Addr{LID: leaf1.LID()}, 3, subnet, smp.Direct(1)); err == nil {
+		t.Error("the mode of another switch was used")
 	}
 }
 

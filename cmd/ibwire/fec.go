@@ -12,6 +12,7 @@ import (
 	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -41,7 +42,7 @@ func (a *app) perfFEC(ctx context.Context, t umad.Transport, c *pma.Client, addr
 	var errs []error
 	var unsettled []string
 	for _, port := range ports {
-		counters, err := c.FECCounters(ctx, subnet, addr, port)
+		counters, err := c.FECCounters(ctx, addr, port, subnet, smp.ByLID(addr.LID))
 		if errors.Is(err, pma.ErrFECLayout) {
 			readings, unsettled = append(readings, fecReading{port, counters}), append(unsettled, fmt.Sprint(port))
 			continue

@@ -230,7 +230,7 @@ func (a *app) get(ctx context.Context, args []string, flags getFlags) error {
 		return err
 	}
 	if r.binding.Class.IsSM() {
-		err = a.getBySMP(ctx, t, finder, r)
+		err = a.getSMP(ctx, t, finder, r.target, r.modifier, r.attribute)
 	} else {
 		err = a.getOnQP1(ctx, t, finder, r, key)
 	}
@@ -255,18 +255,6 @@ func hideOffendingKey(class mad.Class, n *mad.Notice) {
 	if start, end := catalog.UnlistedKey(class, catalog.NoticeID); end > 0 {
 		clear(n.DataDetails[start-detailsOffset : end-detailsOffset])
 	}
-}
-
-func (a *app) getBySMP(ctx context.Context, t umad.Transport, finder *fabric.Client, r getRequest) error {
-	route, err := a.routeTo(ctx, finder, r.target)
-	if err != nil {
-		return err
-	}
-	client, err := a.smpClient(ctx, t)
-	if err != nil {
-		return err
-	}
-	return client.Do(ctx, mad.MethodGet, route, r.modifier, r.attribute)
 }
 
 func (a *app) getOnQP1(ctx context.Context, t umad.Transport, finder *fabric.Client, r getRequest, key mad.Key) (err error) {

@@ -78,16 +78,8 @@ func (a *app) smp(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	route, err := a.routeTo(ctx, finder, target)
-	if err != nil {
-		return err
-	}
-	client, err := a.smpClient(ctx, t)
-	if err != nil {
-		return err
-	}
 	attribute := schema.New()
-	if err := client.Do(ctx, mad.MethodGet, route, modifier, attribute); err != nil {
+	if err := a.getSMP(ctx, t, finder, target, modifier, attribute); err != nil {
 		return explainModifier(schema, err)
 	}
 	if a.flags.json {

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -29,9 +30,13 @@ var perfqueryOptions = map[string]mad.Attribute{
 // randomAt returns random values for a port.
 func randomAt(t *testing.T, s *mad.Schema, port mad.PortNum) mad.Attribute {
 	a, b, random := s.New(), make([]byte, s.Size), rand.New(rand.NewPCG(1, uint64(s.ID)))
+	widest := 64
+	if s.Size >= 140 {
+		widest = 9 // perfquery cuts its output off when the many counters of these have more digits
+	}
 	for f := range s.Leaves() {
 		if !strings.HasPrefix(f.Name, "CounterSelect") || s.Name == "PortSamplesControl" {
-			check(t, f.SetUint(b, random.Uint64()>>(65-max(f.Width, 2))|1))
+			check(t, f.SetUint(b, random.Uint64()>>(65-max(min(f.Width, widest), 2))|1))
 		}
 	}
 	b[1] = byte(port)
@@ -43,12 +48,14 @@ func randomAt(t *testing.T, s *mad.Schema, port mad.PortNum) mad.Attribute {
 func asPrinted(a mad.Attribute) values {
 	names, b, all := strings.NewReplacer("[", "", "]", "", "MalformedPacket", "MalformedPkt"), must(a.AppendBinary(nil)), values{}
 	for f := range a.Schema().Leaves() {
-		all[names.Replace(f.Name)] = f.Uint(b)
+		// ibsim's library, through which perfquery reaches the simulator, spoils the last 32 bytes of a MAD.
+		if f.Offset+f.Width <= 8*(mad.Size-32-mad.ClassPerf.DataOffset()) {
+			all[names.Replace(f.Name)] = f.Uint(b)
+		}
 	}
 	return all
 }
 
-// perfqueryDump leaves out the heading.
 func perfqueryDump(t *testing.T, f *lab.Fabric, node string, args ...string) dump {
 	t.Helper()
 	return oneDump(t, f.Run(node, "perfquery", args...))
@@ -77,13 +84,48 @@ func TestPerfqueryReadsAndClearsEveryAttribute(t *testing.T) {
 		if option == "-c" {
 			continue
 		}
-		f.Run("host3", "perfquery", option, "-R", lid, "2")
+		perfqueryDump(t, f, "host3", option, "-r", lid, "2").agree(t, option+" -r", asPrinted(given))
 		for name, value := range read(s) {
-			// perfquery's default mask stops at bit 15 in the FEC counters, and at bit 7 in the extended ones.
-			if value != uint64(0) && !strings.Contains(name, "Select") && option != "-T" && option != "-x" {
-				t.Errorf("%s -R left %s at %v", option, name, value)
+			if value != uint64(0) && !strings.Contains(name, "Select") {
+				t.Errorf("%s -r left %s at %v", option, name, value)
 			}
 		}
+	}
+}
+
+func TestPerfquerySumsLoopsAndClearsAsWeDo(t *testing.T) {
+	t.Parallel()
+	for _, capabilities := range []uint16{pma.CapAllPortSelect, 0} {
+		f, simulated := serveFatTree(t, nil)
+		leaf, c := must(simulated.Port("leaf3", 0)), client(t, must(simulated.Open(0, nil)), pma.NewClient)
+		lid, to := leaf.LID().String(), umad.Addr{LID: leaf.LID()}
+		check(t, leaf.SetAttribute(mad.ClassPerf, 0, &mad.ClassPortInfo{BaseVersion: 1, ClassVersion: 1, CapabilityMask: capabilities}))
+		for n := mad.PortNum(1); n <= 4; n++ {
+			port := must(simulated.Port("leaf3", n))
+			check(t, errors.Join(port.SetCounter(pma.PortRcvErrors, 100*uint64(n)), port.SetCounter(pma.SymbolErrorCounter, 1<<n)))
+		}
+		agree := func(what string, printed dump, ours pma.Counters, errs, symbols uint64) {
+			t.Helper()
+			for counter, want := range map[pma.Counter]uint64{pma.PortRcvErrors: errs, pma.SymbolErrorCounter: symbols} {
+				if got, _ := ours.Value(counter); got != want {
+					t.Errorf("capabilities %#x, %s: we read %v %d, want %d", capabilities, what, counter, got, want)
+				}
+				printed.agree(t, what, values{counter.String(): want})
+			}
+		}
+		total := func() pma.Counters { return must(c.Total(t.Context(), to, 4)) }
+		agree("-a", perfqueryDump(t, f, "host3", "-a", lid), total(), 1000, 30)
+		each := dumps(f.Run("host3", "perfquery", "-l", lid, "1-4"))
+		if len(each) != 4 {
+			t.Fatalf("-l printed %d ports", len(each))
+		}
+		for i, printed := range each {
+			agree("-l", printed, must(c.Counters(t.Context(), to, mad.PortNum(i+1))), 100*uint64(i+1), 2<<i)
+		}
+		f.Run("host3", "perfquery", "-R", lid, "4", "0x8")
+		agree("-R with a mask", perfqueryDump(t, f, "host3", "-a", lid), total(), 600, 30)
+		f.Run("host3", "perfquery", "-R", "-a", lid)
+		agree("-R -a", perfqueryDump(t, f, "host3", "-a", lid), total(), 0, 0)
 	}
 }
 
@@ -95,7 +137,7 @@ func TestFECLayoutIsPerfquerys(t *testing.T) {
 	check(t, leaf.SetAttribute(0, 0, randomAt(t, new(pma.PortExtendedSpeedsCountersRSFEC).Schema(), 2)))
 	for _, mode := range []uint16{0, 1, 2, 4} {
 		check(t, leaf.SetAttribute(0, 2, &smp.PortInfoExtended{CapabilityMask: 1, FECModeActive: mode}))
-		ours := must(c.FECCounters(t.Context(), subnet, umad.Addr{LID: leaf.LID()}, 2))
+		ours := must(c.FECCounters(t.Context(), umad.Addr{LID: leaf.LID()}, 2, subnet, smp.ByLID(leaf.LID())))
 		var fields mad.Attribute = ours.Plain
 		if ours.RSFEC != nil {
 			fields = ours.RSFEC
@@ -110,14 +152,14 @@ func TestWeReadIbsimsOptionalCountersAsPerfqueryDoes(t *testing.T) {
 	f.StartSM("a")
 	for _, setting := range []string{
 		"PortOpRcvCounters.PortOpRcvData=11", "PortFlowCtlCounters.PortRcvFlowPkts=12", "PortVLOpPackets.PortVLOpPackets3=13",
-		"PortVLOpData.PortVLOpData15=14", "PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors5=2", "PortVLXmitWaitCounters.PortVLXmitWait1=16",
+		"PortVLOpData.PortVLOpData14=14", "PortVLXmitFlowCtlUpdateErrors.PortVLXmitFlowCtlUpdateErrors5=2", "PortVLXmitWaitCounters.PortVLXmitWaitCounters1=16",
 	} {
 		f.Console(`PerformanceSet "sw"[2] ` + setting)
 	}
 	lid, c := portOf(t, f, "sw").LID, client(t, attach(t, f, "a"), pma.NewClient)
 	for option, want := range map[string]values{
 		"--oprcvcounters": {"PortOpRcvData": 11}, "--flowctlcounters": {"PortRcvFlowPkts": 12}, "--vloppackets": {"PortVLOpPackets3": 13},
-		"--vlopdata": {"PortVLOpData15": 14}, "--vlxmitflowctlerrors": {"PortVLXmitFlowCtlUpdateErrors5": 2}, "--vlxmitcounters": {"PortVLXmitWait1": 16},
+		"--vlopdata": {"PortVLOpData14": 14}, "--vlxmitflowctlerrors": {"PortVLXmitFlowCtlUpdateErrors5": 2}, "--vlxmitcounters": {"PortVLXmitWait1": 16},
 	} {
 		s := perfqueryOptions[option].Schema()
 		a := s.New()
