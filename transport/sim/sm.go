@@ -6,8 +6,6 @@ import (
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/transport/sim/internal/host"
 	"github.com/ibwire/ibwire/transport/sim/internal/subnet"
-	"github.com/ibwire/ibwire/transport/sim/internal/wire"
-	"github.com/ibwire/ibwire/umad"
 )
 
 var errNoSM = errors.New("sim: the fabric has no built-in SM")
@@ -35,7 +33,7 @@ func (f *Fabric) startSM(cfg *Config) (err error) {
 	f.sm, err = subnet.New(f.wire, f.agents, &subnet.Config{
 		SM: cfg.SM, SweepDelay: cfg.SweepDelay, LMC: cfg.LMC, SubnetPrefix: cfg.SubnetPrefix,
 		MKey: cfg.MKey, MKeys: cfg.MKeys, SMKey: cfg.SMKey, Partitions: plannedPartitions(cfg.Partitions),
-		Open: func(p *wire.Port) umad.Transport { return f.hosts.Open(p, umad.Features{}) }, Serves: host.Serves,
+		Open: f.hosts.OpenForSA, Serves: host.Serves,
 	})
 	return err
 }

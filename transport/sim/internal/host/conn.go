@@ -32,6 +32,8 @@ type conn struct {
 	seed     uint64
 	detach   func()
 
+	dropsDuplicates bool // see OpenForSA
+
 	err      error // why it ended
 	unread   wire.Queue[delivery]
 	readable chan struct{} // closed when it ends
@@ -61,7 +63,7 @@ func newConn(t *Transport, b umad.Binding) (*conn, error) {
 	}
 	c := &conn{
 		host: t.host, fabric: t.host.fabric, port: t.host.port, features: t.features,
-		class: b.Class, version: b.Version, isSM: b.IsSM,
+		class: b.Class, version: b.Version, isSM: b.IsSM, dropsDuplicates: t.dropsDuplicates,
 		readable: make(chan struct{}, 1), requests: map[uint32]*send{},
 	}
 	if t.features.Retry {
@@ -105,6 +107,10 @@ func (c *conn) receive(fr *wire.Frame) {
 	if c.features.RMPP && m.IsRMPP() {
 		c.receiveRMPP(fr)
 		c.fabric.Frames.Put(fr)
+		return
+	}
+	if c.dropsDuplicates && fr.IsDuplicate && !m.IsRMPP() {
+		c.fabric.Discard(fr, "the SA is at work on its original")
 		return
 	}
 	if m.IsResponse() {

@@ -42,6 +42,14 @@ func (hs *Hosts) Open(p *wire.Port, features umad.Features) *Transport {
 	return t
 }
 
+// OpenForSA is Open for the built-in SA. Its Conns drop a request's duplicate, as the SA does while it is at
+// work on the original. Left to the SA, that would be a race.
+func (hs *Hosts) OpenForSA(p *wire.Port) umad.Transport {
+	t := hs.Open(p, umad.Features{})
+	t.dropsDuplicates = true
+	return t
+}
+
 // Close closes every Transport.
 func (hs *Hosts) Close() {
 	hs.fabric.Lock()

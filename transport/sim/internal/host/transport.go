@@ -17,6 +17,8 @@ type Transport struct {
 	host     *host
 	features umad.Features
 	hub      *eventhub.Hub
+
+	dropsDuplicates bool
 }
 
 // Bind implements [umad.Transport]. It refuses what Linux refuses.

@@ -7,7 +7,6 @@ import (
 	"github.com/ibwire/ibwire/transport/sim/internal/device"
 	"github.com/ibwire/ibwire/transport/sim/internal/host"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
-	"github.com/ibwire/ibwire/umad"
 )
 
 func must[T any](v T, err error) T {
@@ -21,7 +20,7 @@ func startManager(t *testing.T, topology *fabric.Topology) *Manager {
 	f := wire.New(topology, false, nil)
 	agents := device.New(f)
 	hosts := host.New(f, agents)
-	m := must(New(f, agents, &Config{Serves: host.Serves, Open: func(p *wire.Port) umad.Transport { return hosts.Open(p, umad.Features{}) }}))
+	m := must(New(f, agents, &Config{Serves: host.Serves, Open: hosts.OpenForSA}))
 	t.Cleanup(func() {
 		f.Close()
 		m.Close()

@@ -50,9 +50,9 @@ func (f *Fabric) disturb(fr *Frame) {
 		return
 	}
 	if ft.duplicate {
-		twin := f.Frames.Get()
-		*twin = *fr
-		f.arriveAfter(twin, ft.delay)
+		original := f.Frames.Get()
+		*original, fr.IsDuplicate = *fr, true
+		f.arriveAfter(original, ft.delay)
 	}
 	f.arriveAfter(fr, ft.delay)
 }

@@ -30,12 +30,13 @@ type Envelope struct {
 	PKey         mad.PKey
 	SL           mad.SL
 	IsAnswer     bool // from a node itself, not from a Conn
+	IsDuplicate  bool // made by a fault or a rule, and arriving right behind its original
 	Rank         Rank // a node's answer keeps that of the request
 }
 
 // Reverse makes e the envelope of a reply from the end port at.
 func (e *Envelope) Reverse(at *Port) {
-	e.From = at
+	e.From, e.IsDuplicate = at, false
 	e.SLID, e.DLID = e.DLID, e.SLID
 	e.SrcQP, e.DstQP = e.DstQP, e.SrcQP
 	if e.SrcQP != 0 {

@@ -25,15 +25,16 @@ func (h hash) below(probability float64) bool { return h.fraction() < probabilit
 
 // A history names each packet in a way that does not depend on the traffic around it.
 type history struct {
-	// exchanges holds the name of each exchange under its ends and its TID.
-	// A response thus draws on its
+	// exchanges holds the name of each exchange under its ends and its TID. A response thus draws on its
 	// request, not on its own content, which may hold counters that other traffic moves.
 	exchanges recent
 	repeats   recent
 	lastUsed  time.Duration
 }
 
-// identify returns a name for fr, which is sent at the given time, that no earlier packet had.
+// identify returns a name for fr, which is sent at the given time, that no earlier packet had. Only
+// software's answers to one try of a request share a name: whether a server answers a duplicate, or
+// drops it because it is still at work on the original, is a race that must decide nothing.
 func (h *history) identify(fr *Frame, now time.Duration) hash {
 	timeMoved := now != h.lastUsed
 	h.lastUsed = now
@@ -50,17 +51,27 @@ func (h *history) identify(fr *Frame, now time.Duration) hash {
 	h.exchanges.put(key, exchange)
 
 	packet := exchange.mix(uint64(m.Method()))
-	if m.IsRMPP() {
+	switch {
+	case m.IsRMPP():
 		packet = packet.mix(uint64(m.View().RMPPType())<<32 | uint64(m.View().RMPPSegment()))
+	case !m.IsResponse():
+		return packet.mix(h.count(exchange))
+	case !fr.IsAnswer:
+		if tries, ok := h.repeats.get(exchange); ok {
+			return packet.mix(uint64(tries) - 1)
+		}
 	}
 	return h.numbered(packet)
 }
 
 // numbered tells apart the occurrences of one name.
-func (h *history) numbered(name hash) hash {
+func (h *history) numbered(name hash) hash { return name.mix(h.count(name)) }
+
+// count notes an occurrence of a name, and returns the number of earlier ones.
+func (h *history) count(name hash) uint64 {
 	count, _ := h.repeats.get(name)
 	h.repeats.put(name, count+1)
-	return name.mix(uint64(count))
+	return uint64(count)
 }
 
 // contentOf hashes the ends of fr's route and all of its MAD but the TID.
