@@ -190,9 +190,6 @@ func (p *portChange) set() (smp.PortInfo, error) {
 		if info.PhysState = smp.PhysPolling; p.action == DisablePort {
 			info.PhysState = smp.PhysDisabled
 		}
-		if p.action != EnablePort {
-			info.PortState = mad.PortDown
-		}
 	})
 }
 
