@@ -5,10 +5,13 @@ package fabric_test
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -166,4 +169,48 @@ func BenchmarkDiscoverOverIbsim(b *testing.B) {
 	for b.Loop() {
 		discover(b, c)
 	}
+}
+
+// ibsim checks no M_Key, so this shows only that OpenSM's files are read as it means them.
+func TestReadsOpenSMsKeyCache(t *testing.T) {
+	topo := must(fabric.FatTree(12, nil)) // with port numbers that differ in hex
+	f, dir := lab.Start(t, written(topo.WriteText)), t.TempDir()
+	sm := f.Command("host0", "opensm", "--config", os.DevNull, "--log_file", "stdout", "--once", "--lmc", "1")
+	sm.Env = append(sm.Env, "OSM_CACHE_DIR="+dir, "OSM_TMP_DIR="+dir)
+	lab.Output(t, sm)
+
+	// Every key is 0 here. Giving each port its GUID for a key shows whose is found.
+	cached := string(must(os.ReadFile(filepath.Join(dir, "guid2mkey"))))
+	numbered := regexp.MustCompile(`(0x\w{16}) 0x0{16}`).ReplaceAllString(cached, "$1 $1")
+	must(0, os.WriteFile(filepath.Join(dir, "guid2mkey"), []byte(numbered), 0o600))
+	keys := must(fabric.ReadMKeys(os.DirFS(dir)))
+	found := discover(t, attach(t, f, "host1", nil))
+	noChanges(t, topo, found)
+	for l := range found.Links() {
+		for _, ends := range [][2]fabric.End{{l.A, l.B}, {l.B, l.A}} {
+			port, neighbor := found.EndPort(ends[0]), found.EndPort(ends[1])
+			for _, q := range []fabric.MKeyQuery{
+				{PortGUID: port.GUID}, {LID: port.LID + 1<<port.LMC - 1}, {Neighbor: neighbor.GUID, NeighborPort: ends[1].Port},
+			} {
+				if got, ok := keys(q); !ok || got != mad.Key(port.GUID) {
+					t.Fatalf("%+v gives the key of %#x, not of %v", q, uint64(got), port.GUID)
+				}
+			}
+		}
+	}
+}
+
+func TestCheckFindsThatOpenSMHasExited(t *testing.T) {
+	f := lab.Start(t, lab.FatTree(t, 4, 2))
+	sm := f.Command("host0", "opensm", "--config", os.DevNull, "--log_file", "stdout", "--once")
+	sm.Env = append(sm.Env, "OSM_CACHE_DIR="+t.TempDir(), "OSM_TMP_DIR="+t.TempDir())
+	lab.Output(t, sm)
+	wantFindings(t, attach(t, f, "host1", nil), nil, "NoMasterSM host1[1]")
+}
+
+func TestAStandbyOpenSMIsNoFinding(t *testing.T) {
+	f := lab.Start(t, lab.FatTree(t, 4, 2))
+	f.StartSM("host0", "--priority", "9")
+	f.SpawnSM("host7").Await("STANDBY")
+	wantFindings(t, attach(t, f, "host1", nil), &fabric.CheckConfig{Interval: time.Millisecond})
 }

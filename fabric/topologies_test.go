@@ -7,8 +7,12 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/transport/sim"
 )
 
 func realFile(t *testing.T, name string) string {
@@ -43,4 +47,38 @@ func TestRealClustersAreRediscovered(t *testing.T) {
 func TestCutRealFileIsRefused(t *testing.T) {
 	_, err := fabric.ReadFile(realFile(t, "ufm-hdr-putty-head.topo"))
 	wantParseError(t, err, 13, `"H-1c34da03005503dc" is named here but never declared`)
+}
+
+// ibdiagnet finds no error in this cluster, though nearly every link has counted some since boot.
+func TestRealClusterIsHealthyByGrowth(t *testing.T) {
+	s := must(fabric.ReadSnapshotFile(realFile(t, "ndr-cluster.db_csv")))
+	synctest.Test(t, func(t *testing.T) {
+		f := must(sim.FromSnapshot(s, nil))
+		defer f.Close()
+		r := rig{f, newClient(t, must(f.Open(0, nil)), nil), t}
+
+		totals := must(r.Check(t.Context(), nil))
+		var withSymbolErrors, saturated int
+		for _, finding := range totals {
+			for _, c := range []*pma.Counters{finding.Counters, finding.PeerCounters} {
+				if c == nil {
+					continue
+				}
+				if n, _ := c.Value(pma.SymbolErrorCounter); n > 0 {
+					withSymbolErrors++
+				}
+				if c.Saturated(pma.SymbolErrorCounter) {
+					saturated++
+				}
+			}
+		}
+		if len(totals) != 263 || withSymbolErrors != 14 || saturated != 5 {
+			t.Errorf("%d findings, %d ports with symbol errors, %d of them saturated", len(totals), withSymbolErrors, saturated)
+		}
+
+		wantFindings(t, r.Client, &fabric.CheckConfig{Interval: time.Second})
+		at := totals[100].At
+		r.do(r.port(at.PortGUID.String(), at.PortNum).SetCounter(pma.PortRcvErrors, 60000))
+		wantFindings(t, r.Client, &fabric.CheckConfig{Since: s}, "ErrorCounters "+place(at)+" "+place(totals[100].Peer))
+	})
 }
