@@ -100,11 +100,10 @@ func (a *app) record(ctx context.Context, t umad.Transport) (*capture.Recorder, 
 			}
 		}
 	}
-	file, err := os.OpenFile(a.flags.pcap, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o666)
+	file, err := a.createCapture(ctx)
 	if err != nil {
 		return nil, err
 	}
-	a.onClose(file.Close)
 	return capture.NewRecorder(ctx, t, file, nil)
 }
 
