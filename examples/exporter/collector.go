@@ -3,13 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -30,9 +28,20 @@ var (
 	portState    = portDesc("port_state", "The logical state: 1 Down, 2 Initialize, 3 Armed, 4 Active.")
 	portReadable = portDesc("port_counters_up", "Whether the port's counters could be read.")
 	saturated    = portDesc("port_counter_saturated", "A counter that is stuck at its maximum.", "counter")
-	linkInfo     = portDesc("link_info", "The cable on a port.", "peer_guid", "peer_node", "peer_port", "width", "speed")
+	linkInfo     = portDesc("link_info", "The cable on a port, or the last one seen there.", "peer_guid", "peer_node", "peer_port", "width", "speed")
+	linkUp       = portDesc("link_up", "Whether that cable leads to a node that answers.")
 	linkRate     = portDesc("link_rate_bytes_per_second", "The link's nominal rate.")
 	linkDegraded = portDesc("link_degraded", "Whether the link is narrower or slower than both ends support.")
+	hardwareUp   = desc("node_sensors_up", "Whether the sensors that the node offers could be read.", "guid", "node")
+	temperature  = desc("node_temperature_celsius", "A sensor's reading. Sensor 0 is the chip.", "guid", "node", "sensor")
+	fecReadable  = portDesc("port_fec_up", "Whether the FEC counters that the port offers could be read.")
+
+	fecDescs = map[string]*prometheus.Desc{
+		"SyncHeaderErrors":    portDesc("port_fec_sync_header_errors_total", "Blocks with a bad sync header."),
+		"UnknownBlocks":       portDesc("port_fec_unknown_blocks_total", "Blocks of an unknown type."),
+		"CorrectableBlocks":   portDesc("port_fec_correctable_blocks_total", "Blocks that error correction mended."),
+		"UncorrectableBlocks": portDesc("port_fec_uncorrectable_blocks_total", "Blocks that error correction could not mend."),
+	}
 )
 
 func desc(name, help string, labels ...string) *prometheus.Desc {
@@ -58,46 +67,10 @@ func counterDesc(c pma.Counter) *prometheus.Desc {
 // A collector serves the metrics of the last sweep. Scrapes never touch the fabric, so a dead node
 // cannot make one time out, and many scrapers are no more load than one.
 type collector struct {
-	open func(context.Context) (umad.Transport, error)
-	cfg  fabric.Config
-	last atomic.Pointer[snapshot]
-}
-
-type snapshot struct {
-	start, end time.Time
-	topology   *fabric.Topology // nil if the sweep failed
-	readings   []fabric.Reading
-}
-
-func (c *collector) sweep(ctx context.Context) (err error) {
-	s := &snapshot{start: time.Now()}
-	s.topology, s.readings, err = c.read(ctx)
-	s.end = time.Now()
-	c.last.Store(s)
-	return err
-}
-
-// read opens the port anew each time, and so outlives a driver reload.
-func (c *collector) read(ctx context.Context) (*fabric.Topology, []fabric.Reading, error) {
-	transport, err := c.open(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer transport.Close()
-	client, err := fabric.NewClient(ctx, transport, &c.cfg)
-	if err != nil {
-		return nil, nil, err
-	}
-	defer client.Close()
-	t, partial := client.Discover(ctx)
-	if t == nil {
-		return nil, nil, partial
-	}
-	readings, err := client.Counters(ctx, t)
-	if err != nil && !errors.Is(err, fabric.ErrPartial) {
-		return nil, nil, err
-	}
-	return t, readings, errors.Join(partial, err)
+	open   func(context.Context) (umad.Transport, error)
+	cfg    fabric.Config
+	cables map[portKey]cable // as last seen
+	last   atomic.Pointer[snapshot]
 }
 
 // Describe sends nothing: which counters exist depends on the fabric.
@@ -121,15 +94,35 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 	labelsOf := func(e fabric.End) []string { return []string{guids[e.Node], names[e.Node], strconv.Itoa(int(e.Port))} }
 	for i, n := range t.Nodes {
 		gauge(nodeInfo, 1, guids[i], names[i], n.Type.String())
-		for num := 1; num < len(n.Ports); num++ {
-			p, labels := n.Ports[num], labelsOf(fabric.End{Node: fabric.NodeID(i), Port: mad.PortNum(num)})
-			if p.State != 0 {
-				gauge(portState, float64(p.State), labels...)
-			}
-			if p.Linked() {
-				gauge(linkInfo, 1, slices.Concat(labels, labelsOf(p.Peer), []string{p.Width.String(), p.Speed.String()})...)
-				gauge(linkRate, float64(p.Width.Lanes())*p.Speed.Gbps()*1e9/8, labels...)
-				gauge(linkDegraded, oneIf(p.BestWidth != 0 || p.BestSpeed != 0), labels...)
+	}
+	for _, h := range s.hardware {
+		guid, name := guids[h.At.Node], names[h.At.Node]
+		gauge(hardwareUp, oneIf(h.Err == nil), guid, name)
+		for _, sensor := range h.Temperatures {
+			gauge(temperature, sensor.Celsius, guid, name, strconv.Itoa(int(sensor.Sensor)))
+		}
+	}
+	for e, p := range physicalPorts(t) {
+		labels := labelsOf(e)
+		if p.State != 0 {
+			gauge(portState, float64(p.State), labels...)
+		}
+		if last, ok := s.cables[e]; ok {
+			gauge(linkInfo, 1, slices.Concat(labels, []string{last.peerGUID, last.peerNode, last.peerPort, last.width, last.speed})...)
+			gauge(linkUp, oneIf(p.Linked()), labels...)
+			gauge(linkRate, oneIf(p.Linked())*float64(p.Width.Lanes())*p.Speed.Gbps()*1e9/8, labels...)
+			gauge(linkDegraded, oneIf(p.BestWidth != 0 || p.BestSpeed != 0), labels...)
+		}
+	}
+	for _, r := range s.fec {
+		labels := labelsOf(r.at)
+		if gauge(fecReadable, oneIf(r.err == nil), labels...); r.counters == nil {
+			continue
+		}
+		for _, counter := range fecCounters(r.counters) {
+			ch <- prometheus.MustNewConstMetric(fecDescs[counter.name], prometheus.CounterValue, counter.value, labels...)
+			if counter.saturated {
+				gauge(saturated, 1, slices.Concat(labels, []string{"FEC" + counter.name})...)
 			}
 		}
 	}

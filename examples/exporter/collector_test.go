@@ -15,7 +15,9 @@ import (
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -92,11 +94,71 @@ func TestADeadNodeCostsOnlyItsOwnMetrics(t *testing.T) {
 			t.Fatal(err)
 		}
 		after := scrape(t, c, fabric.ErrPartial)
-		if !slices.Equal(series(before), series(after)) || strings.Contains(strings.Join(after, ""), "host3") {
+		if !slices.Equal(series(before), series(after)) || strings.Contains(strings.Join(after, ""), `,node="host3"`) {
 			t.Errorf("went from %d other series to %d", len(series(before)), len(series(after)))
 		}
 		wantLines(t, after, `infiniband_discovery_failures 1`,
 			`infiniband_port_symbol_error_total{guid="0x0002c90200000002",node="leaf1",port="2"} 0`)
+	})
+}
+
+func TestADroppedLinkKeepsItsSeries(t *testing.T) {
+	f, c := start(t, must(fabric.FatTree(4, nil)))
+	names := func(lines []string) (names []string) {
+		for _, l := range lines {
+			names = append(names, l[:strings.LastIndexByte(l, ' ')])
+		}
+		return names
+	}
+	before := scrape(t, c, nil)
+	if err := must(f.Port("leaf1", 3)).Unplug(); err != nil {
+		t.Fatal(err)
+	}
+	const port = `{guid="0x0002c90200000002",node="leaf1",port="3"}`
+	wantLines(t, before, `infiniband_link_up`+port+` 1`)
+	for range 2 {
+		after := scrape(t, c, nil)
+		if !slices.Equal(names(before), names(after)) {
+			t.Errorf("went from %d series to %d", len(before), len(after))
+		}
+		wantLines(t, after, `infiniband_link_up`+port+` 0`, `infiniband_link_rate_bytes_per_second`+port+` 0`,
+			`infiniband_port_state`+port+` 1`, `infiniband_port_link_downed_total`+port+` 1`)
+	}
+}
+
+func TestTemperatureAndFEC(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, c := start(t, must(fabric.FatTree(4, nil)))
+		leaf := must(f.Port("leaf1", 0))
+		const reedSolomon, fireCode, unknown = 2, 1, 14
+		err := errors.Join(
+			leaf.SetRegister(&mellanox.MTMP{Temperature: 90 * 8}),
+			leaf.SetAttribute(0, 1, &smp.PortInfoExtended{CapabilityMask: 1, FECModeActive: reedSolomon}),
+			leaf.SetAttribute(0, 2, &smp.PortInfoExtended{CapabilityMask: 1, FECModeActive: fireCode}),
+			leaf.SetAttribute(0, 3, &smp.PortInfoExtended{CapabilityMask: 1, FECModeActive: unknown}),
+			leaf.SetAttribute(0, 0, &pma.PortExtendedSpeedsCountersRSFEC{PortSelect: 1, PortFECUncorrectableBlockCtr: 5, PortFECCorrectableBlockCtr: math.MaxUint32}),
+			leaf.SetAttribute(0, 0, &pma.PortExtendedSpeedsCounters{PortSelect: 2, FECCorrectableBlockCtrLane: [12]uint32{600, 66}}),
+			leaf.SetAttribute(0, 0, &pma.PortExtendedSpeedsCounters{PortSelect: 3, UnknownBlockCounter: 9}),
+		)
+		if err != nil {
+			t.Fatal(err)
+		}
+		const node = `guid="0x0002c90200000002",node="leaf1"`
+		got := scrape(t, c, nil)
+		wantLines(t, got,
+			`infiniband_node_temperature_celsius{`+node+`,sensor="0"} 90`,
+			`infiniband_port_fec_uncorrectable_blocks_total{`+node+`,port="1"} 5`,
+			`infiniband_port_counter_saturated{counter="FECCorrectableBlocks",`+node+`,port="1"} 1`,
+			`infiniband_port_fec_correctable_blocks_total{`+node+`,port="2"} 666`,
+			`infiniband_port_fec_unknown_blocks_total{`+node+`,port="3"} 9`)
+		if strings.Contains(strings.Join(got, ""), `correctable_blocks_total{`+node+`,port="3"}`) {
+			t.Error("counters of an unknown layout are served")
+		}
+
+		must(f.AddRule(sim.Rule{Class: mad.ClassPerf, AttributeID: new(pma.PortExtendedSpeedsCounters).Schema().ID, Drop: true}))
+		must(f.AddRule(sim.Rule{Class: mellanox.Class, Drop: true}))
+		wantLines(t, scrape(t, c, fabric.ErrPartial), `infiniband_up 1`, `infiniband_node_sensors_up{`+node+`} 0`,
+			`infiniband_port_fec_up{`+node+`,port="4"} 0`, `infiniband_port_counters_up{`+node+`,port="4"} 1`)
 	})
 }
 

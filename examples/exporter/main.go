@@ -1,4 +1,4 @@
-// Command exporter serves the links and port counters of an InfiniBand fabric as Prometheus metrics.
+// Command exporter serves the links, counters and temperatures of an InfiniBand fabric as Prometheus metrics.
 // It needs access to /dev/infiniband/umad*, and no helper or child process.
 //
 //	go run . -sim fattree:8
