@@ -9,6 +9,7 @@ import (
 
 	"github.com/ibwire/ibwire/cm"
 	"github.com/ibwire/ibwire/congestion"
+	"github.com/ibwire/ibwire/devmgt"
 	"github.com/ibwire/ibwire/ibping"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/mellanox"
@@ -27,6 +28,7 @@ var Builtin = sync.OnceValue(func() *mad.Catalog {
 		ibping.Schemas(),
 		cm.Schemas(),
 		congestion.Schemas(),
+		devmgt.Schemas(),
 		mad.Schemas(), // last, so that a class's own come first
 	)...)
 	if err != nil {

@@ -56,6 +56,7 @@ type nodeState struct {
 	lit      bool
 	mft      map[MFTKey]*[mftBlockSize]uint16
 	mellanox *mellanoxState
+	unit     *ioUnit
 }
 
 type portState struct {

@@ -79,6 +79,8 @@ func classOf(c mad.Class) *class {
 		return &congestionAgent
 	case mellanox.Class:
 		return &mellanoxAgent
+	case mad.ClassDevMgt:
+		return &devMgtAgent
 	}
 	return &noAgent
 }
