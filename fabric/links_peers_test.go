@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -181,7 +180,10 @@ func TestChangePortAgreesWithIbportstate(t *testing.T) {
 		// We change port 2 of leaf1, and ibportstate its twin on leaf2.
 		const ours, theirs = "0,1,3,2", "0,1,3,3"
 		portInfo := func(route string) string { return f.Run("host1", "smpquery", "-D", "portinfo", route, "2") }
-		fields := func(route string) string { return strings.SplitN(portInfo(route), "\n", 2)[1] }
+		// ibportstate writes 0x1234 into the LIDs, which mean nothing on such a port.
+		fields := func(route string) string {
+			return regexp.MustCompile(`(?m)^(#|Lid:|SMLid:).*`).ReplaceAllString(portInfo(route), "")
+		}
 		for _, action := range []fabric.PortAction{fabric.DisablePort, fabric.EnablePort, fabric.ResetPort} {
 			p := must(c.ChangePort(t.Context(), fabric.Target{Name: "leaf1"}, 2, action, &fabric.ChangePortConfig{Wait: time.Minute}))
 			if (p.PhysState == smp.PhysDisabled) != (action == fabric.DisablePort) || modelsLinks && place(p.Peer) != "host3[1]" ||

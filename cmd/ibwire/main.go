@@ -14,7 +14,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
+
+	"github.com/spf13/cobra"
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/transport/sim"
@@ -68,16 +71,65 @@ func main() {
 	os.Exit(run(ctx, process{args: os.Args[1:], getenv: os.Getenv, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, simulate: sim.New}))
 }
 
-// run runs one command line and returns its exit status.
-func run(ctx context.Context, p process) int {
-	ctx, cancel := context.WithCancel(ctx)
+// run runs one command line and returns its exit status. The end of interrupt
+// stands for Ctrl-C, and run then returns soon, whatever the command waits for.
+func run(interrupt context.Context, p process) int {
+	ctx, cancel := context.WithCancel(interrupt)
 	defer cancel()
-	a := &app{process: p, out: newOutput(ctx, p.stdout, cancel), diag: newDiagnostics(p.stderr)}
-	return a.execute(ctx)
+	a := &app{process: p, out: newOutput(ctx, &impatientWriter{ctx: interrupt, w: p.stdout}, cancel), diag: newDiagnostics(p.stderr)}
+	a.diag.w = &impatientWriter{ctx: interrupt, w: p.stderr}
+
+	var (
+		endless atomic.Bool
+		status  int
+	)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		status = a.execute(ctx, &endless)
+	}()
+	select {
+	case <-done:
+		return status
+	case <-interrupt.Done():
+	}
+	if a.awaitEnd(done) {
+		return status
+	}
+	if endless.Load() {
+		return exitDone
+	}
+	a.diag.printf("%v", errInterrupted)
+	return exitFailed
 }
 
-func (a *app) execute(ctx context.Context) int {
-	cmd, err := a.rootCommand().ExecuteContextC(ctx)
+// awaitEnd reports whether an interrupted command ends in time. If it is slow
+// to, its port and capture are closed for it, which may also be what frees it.
+func (a *app) awaitEnd(done <-chan struct{}) bool {
+	switch {
+	case closesWithin(done, loadPatience):
+		return true
+	case !a.closers.wasUsed():
+		return false
+	case closesWithin(done, commandPatience-loadPatience):
+		return true
+	}
+	go func() { _ = a.close() }() // the result is lost already
+	a.diag.printf("warning: not waiting any longer, so a subscription at the SA, if any, may be left behind")
+	return closesWithin(done, closePatience)
+}
+
+// isEndless reports whether Ctrl-C is a command's normal end.
+func isEndless(cmd *cobra.Command) bool {
+	serve, _ := cmd.Flags().GetBool("serve") // false where there is no such flag
+	return serve || cmd.Name() == "serve" || cmd.Name() == "watch"
+}
+
+// execute sets endless once it knows the command.
+func (a *app) execute(ctx context.Context, endless *atomic.Bool) int {
+	root := a.rootCommand()
+	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { endless.Store(isEndless(cmd)) }
+	cmd, err := root.ExecuteContextC(ctx)
 	if !a.started {
 		err = usage(err) // cobra refused the command line
 	}
@@ -89,8 +141,12 @@ func (a *app) execute(ctx context.Context) int {
 		if errors.Is(err, errInterrupted) {
 			err = nil
 		}
+	case errors.Is(writeErr, errInterrupted) && endless.Load(): // it has no result to cut short
 	case writeErr != nil:
 		err = fmt.Errorf("writing the result: %w", writeErr)
+	}
+	if errors.Is(err, errInterrupted) && endless.Load() {
+		err = nil
 	}
 	if closeErr := a.close(); closeErr != nil {
 		if err != nil {

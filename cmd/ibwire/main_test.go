@@ -46,6 +46,12 @@ func TestWrongUsage(t *testing.T) {
 		"smp PI 1 x":                       "MODIFIER",
 		"perf 1 256":                       "from 0 to 255",
 		"trace 1 70000":                    "70000",
+		"links 1 2":                        "unexpected argument",
+		"routes":                           "too few arguments",
+		"port 9 0 reset":                   "from 1 to 254",
+		"port 9 one reset":                 "from 1 to 254",
+		"port 9 1 off":                     "enable, disable or reset",
+		"port 9 1 reset --wait -1s":        "--wait",
 		"ping":                             "either a TARGET or --serve",
 		"ping 1 --serve":                   "either a TARGET or --serve",
 		"ping 1 --size -1":                 "--size",
@@ -95,6 +101,11 @@ func TestFailures(t *testing.T) {
 		small + "--from nobody sa NR":           "nobody",
 		small + "smp NI nobody":                 "no such node",
 		small + "smp NI 99":                     "timed out",
+		small + "links 99":                      "no such node",
+		small + "routes host1":                  "no switch",
+		small + "routes host1 --multicast":      "no switch",
+		small + "port leaf0 5 reset":            "ports 1 to 4",
+		small + "port leaf0 1 disable":          "--force",
 		small + "perf leaf0 9":                  "port 9",
 		small + "sa PKTR":                       "SM_Key",
 		small + "watch --flap leaf0":            "has no cable",
@@ -154,6 +165,7 @@ func TestCompletion(t *testing.T) {
 		"sa nod":           "NodeRecord\n",
 		"sa NR nodet":      "NodeType=\n",
 		"sa NR NodeType=s": "NodeType=Switch\n",
+		"port 9 1 d":       "disable\n",
 		"smp swi":          "SwitchInfo\n",
 		"check --rmpp k":   "kernel\n",
 		"check --sim fatt": "fattree:\n",
@@ -194,7 +206,7 @@ func TestHostileTextStaysTextInEveryOutput(t *testing.T) {
 	pcap := filepath.Join(dir, "x.pcap")
 	for _, line := range []string{
 		"sa NR --pcap " + pcap, "smp ND 2", "ports", "ports -v", "discover", "discover --diff " + clean, "trace 1 8", "check",
-		"smp NI b#c", "sa NR --long",
+		"smp NI b#c", "sa NR --long", "links", "routes 9", "partitions", "port 10 1 reset", "port 9 1 reset",
 	} {
 		check(s.run(t, small+line))
 		check(s.run(t, small+"--json "+line))
@@ -223,6 +235,7 @@ func TestKeysAreUsedAndNeverShown(t *testing.T) {
 	locked.run(t, small+"smp PI 2 --json").exits(0).prints(`"M_Key":"redacted"`)
 	for _, line := range []string{
 		"smp PI 2", "smp SMInfo 9", "sa PIR --long", "sa PIR --json", "sa PIR --fields M_Key", "sa SMIR --json", "sa PKTR", "check", "perf leaf0",
+		"links", "routes leaf0", "partitions", "port leaf1 1 reset",
 	} {
 		r := locked.run(t, small+"-v --pcap "+pcap+" "+line).exits(0)
 		shown := r.stdout + r.stderr + fmt.Sprintf("%x", must(os.ReadFile(pcap)))
@@ -293,7 +306,7 @@ func TestInterruptCutsALongResult(t *testing.T) {
 
 func TestInterrupt(t *testing.T) {
 	s := setup{interrupt: time.Second}
-	for _, line := range []string{"sa NR", "discover", "check", "trace 1 8", "perf leaf0", "smp NI 3", "ping 3"} {
+	for _, line := range []string{"sa NR", "discover", "check", "trace 1 8", "perf leaf0", "smp NI 3", "ping 3", "links", "routes 9", "partitions", "port 10 1 reset"} {
 		s.run(t, small+"--faults delay=600ms "+line).exits(1).lines(0).says("interrupted")
 	}
 	s.run(t, small+"watch").exits(0)

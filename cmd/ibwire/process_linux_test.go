@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -108,6 +110,71 @@ func TestClosedPipe(t *testing.T) {
 	if err := cmd.Wait(); err != nil || stderr.Len() > 0 {
 		t.Errorf("%v: %s", err, &stderr)
 	}
+}
+
+// endsWith signals a program once, and wants it to exit by itself. One that does not hangs the test.
+func endsWith(t *testing.T, cmd *exec.Cmd, signal os.Signal, status int) {
+	t.Helper()
+	must(0, cmd.Process.Signal(signal))
+	if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != status {
+		t.Errorf("%v after %v: %v, want status %d", cmd.Args[1:], signal, cmd.ProcessState, status)
+	}
+}
+
+func newFIFO(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "fifo")
+	must(0, unix.Mkfifo(path, 0o600))
+	return path
+}
+
+// smallPipe opens a FIFO for reading, and makes it hold one page.
+func smallPipe(t *testing.T, path string) *os.File {
+	pipe := must(os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0))
+	t.Cleanup(func() { pipe.Close() })
+	must(unix.FcntlInt(pipe.Fd(), unix.F_SETPIPE_SZ, 1))
+	return pipe
+}
+
+// awaitBytes returns once a pipe holds that many.
+func awaitBytes(pipe *os.File, n int) {
+	for must(unix.IoctlGetInt(int(pipe.Fd()), unix.TIOCINQ)) < n {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func TestSignalWhileAPipeIsStalled(t *testing.T) {
+	for _, input := range []string{"check --sim", small + "discover --diff", small + "links --node-name-map", small + "check --since", "decode"} {
+		t.Run(input, func(t *testing.T) {
+			t.Parallel()
+			fifo := newFIFO(t)
+			cmd := program(t, input)
+			cmd.Args = append(cmd.Args, fifo)
+			must(0, cmd.Start())
+			defer must(os.OpenFile(fifo, os.O_WRONLY, 0)).Close() // opens when the program does
+			endsWith(t, cmd, unix.SIGTERM, 1)
+		})
+	}
+	t.Run("output", func(t *testing.T) {
+		t.Parallel()
+		fifo, pcap := newFIFO(t), filepath.Join(t.TempDir(), "x.pcap")
+		pipe, cmd := smallPipe(t, fifo), program(t, "--sim fattree:8 sa PR --json --pcap "+pcap)
+		out := must(os.OpenFile(fifo, os.O_WRONLY, 0))
+		defer out.Close()
+		cmd.Stdout, cmd.Stderr = out, out
+		must(0, cmd.Start())
+		awaitBytes(pipe, os.Getpagesize())
+		endsWith(t, cmd, os.Interrupt, 1)
+		ibwire(t, "decode", pcap).exits(0).prints("GetTableResp")
+	})
+	t.Run("capture", func(t *testing.T) {
+		t.Parallel()
+		fifo := newFIFO(t)
+		pipe, cmd := smallPipe(t, fifo), program(t, "--sim fattree:8 discover --pcap "+fifo)
+		must(0, cmd.Start())
+		awaitBytes(pipe, os.Getpagesize()-512) // no room for two more frames
+		endsWith(t, cmd, unix.SIGTERM, 1)
+		setup{stdin: bytes.NewReader(must(io.ReadAll(pipe)))}.run(t, "decode -").exits(0).prints("NodeInfo")
+	})
 }
 
 func TestProgressOnATerminal(t *testing.T) {
