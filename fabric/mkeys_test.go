@@ -139,6 +139,7 @@ func TestReadMKeysRefuses(t *testing.T) {
 		says            string
 	}{
 		{keys: "\n", says: "guid2mkey: the file holds no keys"},
+		{keys: cachedKeys, says: "neighbors: the file holds no cables"},
 		{keys: cachedKeys[:len(cachedKeys)-4], line: 3, says: "cut short"},
 		{keys: cachedKeys + "0x1\n", line: 5, says: "want 0xGUID 0xKEY"},
 		{keys: "0x1 c0ffee\n", line: 1, says: "want 0xGUID 0xKEY"},

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -35,14 +35,14 @@ func (r *fecReading) layout() (string, mad.Attribute) {
 
 // perfFEC goes on past a port that is refused, but not past silence. It clears only what
 // it has read in full, so no count is lost unseen.
-func (a *app) perfFEC(ctx context.Context, t umad.Transport, c *pma.Client, addr umad.Addr, ports []mad.PortNum, reset bool) error {
+func (a *app) perfFEC(ctx context.Context, t umad.Transport, finder *fabric.Client, c *pma.Client, addr umad.Addr, ports []mad.PortNum, reset bool) error {
 	// Without a way to send SMPs, the agents that have only one layout can still be read.
-	subnet, noSubnet := a.smpClient(ctx, t)
+	subnet, route, noSubnet := a.smpTo(ctx, t, finder, fabric.Target{LID: addr.LID})
 	var readings []fecReading
 	var errs []error
 	var unsettled []string
 	for _, port := range ports {
-		counters, err := c.FECCounters(ctx, addr, port, subnet, smp.ByLID(addr.LID))
+		counters, err := c.FECCounters(ctx, addr, port, subnet, route)
 		if errors.Is(err, pma.ErrFECLayout) {
 			readings, unsettled = append(readings, fecReading{port, counters}), append(unsettled, fmt.Sprint(port))
 			continue

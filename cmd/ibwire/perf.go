@@ -94,10 +94,7 @@ func (a *app) perf(ctx context.Context, args []string, f *perfFlags) error {
 	}
 	a.onClose(client.Close)
 	if f.fec {
-		if a.mKey, err = a.mKeyOf(ctx, finder, addr.LID); err != nil { // every further SMP goes to that port
-			return err
-		}
-		return a.perfFEC(ctx, t, client, addr, ports, f.reset)
+		return a.perfFEC(ctx, t, finder, client, addr, ports, f.reset)
 	}
 
 	reader := &portReader{client: client, addr: addr, reset: f.reset}

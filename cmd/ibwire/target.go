@@ -43,19 +43,6 @@ func (a *app) resolve(ctx context.Context, c *fabric.Client, target fabric.Targe
 	return at, err
 }
 
-// routeTo sends nothing for a target that is a LID or a route already.
-func (a *app) routeTo(ctx context.Context, c *fabric.Client, target fabric.Target) (smp.Route, error) {
-	switch {
-	case target.LID != 0:
-		return smp.ByLID(target.LID), nil
-	case target == fabric.Target{Route: target.Route}:
-		return target.Route, nil
-	}
-	at, err := c.Resolve(ctx, target)
-	a.diag.endProgress()
-	return at.Route, err
-}
-
 // getSMP reads one attribute of a target, with the target's own M_Key.
 //
 // A LID or a route is tried as it stands, unless the key has to be looked up. A LID gets only
@@ -89,13 +76,17 @@ func routeOf(target fabric.Target) (smp.Route, bool) {
 	return target.Route, target == fabric.Target{Route: target.Route}
 }
 
-// mKeyOf returns the M_Key of the port that has a LID.
-func (a *app) mKeyOf(ctx context.Context, c *fabric.Client, lid mad.LID) (mad.Key, error) {
-	if a.portKeys == nil {
-		return a.mKey, nil
+// smpTo returns a route to a target, and a client that has its M_Key.
+func (a *app) smpTo(ctx context.Context, t umad.Transport, c *fabric.Client, target fabric.Target) (*smp.Client, smp.Route, error) {
+	at, err := c.Resolve(ctx, target)
+	if a.diag.endProgress(); err != nil {
+		return nil, smp.Route{}, err
 	}
-	at, err := c.Resolve(ctx, fabric.Target{LID: lid})
-	return at.MKey, err
+	client, err := a.smpClient(ctx, t)
+	if err != nil {
+		return nil, smp.Route{}, err
+	}
+	return client.WithMKey(at.MKey), at.Route, nil
 }
 
 // addressOf needs no SMPs for a LID, nor for a GID where there are no LIDs, so

@@ -20,7 +20,11 @@ func TestLIDTargetsWithoutLIDRoutedSMPs(t *testing.T) {
 	s := setup{scenario: func(f *sim.Fabric) { must(f.AddRule(sim.Rule{Class: mad.ClassSM, Drop: true})) }}
 	s.run(t, small+"perf 12 --json").exits(0).lines(4)
 	s.run(t, small+"perf 0x0002c90300000081 --json").exits(0).prints(`{"LID":8,"PortNum":1,`)
+	s.run(t, small+"perf 12 1 --fec").exits(0)
 	s.run(t, small+"trace 3 8 --json").exits(0).lines(4)
+	s.run(t, small+"smp NodeDescription 8").exits(0).prints("host7")
+	s.run(t, small+"smp NodeDescription 12:0,2").exits(0).prints("host7")
+	s.run(t, small+"smp NodeDescription 99").exits(1).says("timed out", "no forwarding entry for LID 99")
 }
 
 func TestPerfAsksTheSAForAGUID(t *testing.T) {
@@ -61,7 +65,8 @@ func TestMKeysFromOpenSMsCache(t *testing.T) {
 	locked := setup{config: func(cfg *sim.Config) { cfg.MKeys = keys }}
 	locked.run(t, small+"discover").exits(1).says("M_Key")
 	for _, line := range []string{
-		"discover", "check --routes", "snapshot", "trace 3 host7", "perf 12", "perf leaf3", "perf 12 1 --fec",
+		"discover", "check --routes", "snapshot", "links", "routes 12", "partitions", "hardware 8", "trace 3 host7", "perf 12", "perf leaf3", "perf 12 1 --fec",
+		"smp PortInfo 8 1", "smp PortInfo 0,1,3", "smp PortInfo dr:0", "smp PortInfo host7 1", "get sm NodeInfo 8",
 	} {
 		r := locked.run(t, small+line+" -v --json --m-keys", dir).exits(0)
 		if strings.Contains(r.stdout+r.stderr, "c0ffee") {

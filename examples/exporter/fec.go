@@ -33,13 +33,13 @@ type fecReader struct {
 }
 
 // readFEC asks only the ports whose other counters came, so a dead node costs no further timeout.
-func (c *collector) readFEC(ctx context.Context, transport umad.Transport, finder *fabric.Client, s *snapshot) error {
+func readFEC(ctx context.Context, transport umad.Transport, finder *fabric.Client, s *snapshot) error {
 	perf, err := pma.NewClient(ctx, transport, nil)
 	if err != nil {
 		return err
 	}
 	defer perf.Close()
-	subnet, err := smp.NewClient(ctx, transport, &smp.Config{MKey: c.cfg.MKey})
+	subnet, err := smp.NewClient(ctx, transport, nil)
 	if err != nil {
 		return err
 	}
@@ -70,10 +70,12 @@ func (c *collector) readFEC(ctx context.Context, transport umad.Transport, finde
 
 // readNode goes on past a port that is refused, but not past silence.
 func (f fecReader) readNode(ctx context.Context, lid mad.LID, ports []*fecReading) {
-	addr, failure := f.finder.Address(ctx, fabric.Target{LID: lid})
+	addr, noAddress := f.finder.Address(ctx, fabric.Target{LID: lid})
+	at, noRoute := f.finder.Resolve(ctx, fabric.Target{LID: lid})
+	failure := errors.Join(noAddress, noRoute)
 	for _, r := range ports {
 		if failure == nil {
-			counters, err := f.perf.FECCounters(ctx, f.subnet, addr, r.at.Port)
+			counters, err := f.perf.FECCounters(ctx, addr, r.at.Port, f.subnet.WithMKey(at.MKey), at.Route)
 			if _, refused := errors.AsType[mad.StatusError](err); err == nil || errors.Is(err, pma.ErrFECLayout) {
 				r.counters = &counters
 			} else if !refused {

@@ -64,7 +64,7 @@ func (c *collector) read(ctx context.Context, s *snapshot) error {
 	}
 	s.topology, partial = t, errors.Join(partial, err)
 	s.hardware, err = client.Hardware(ctx, t)
-	return errors.Join(partial, err, c.readFEC(ctx, transport, client, s))
+	return errors.Join(partial, err, readFEC(ctx, transport, client, s))
 }
 
 // rememberCables returns the cable of each port of t: the one it has, or else the last that it had.

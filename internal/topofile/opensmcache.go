@@ -65,6 +65,9 @@ func ReadOpenSMCache(dir fs.FS, convert func(error) error) (*OpenSMCache, error)
 	if len(cache.Keys) == 0 {
 		return nil, fmt.Errorf("guid2mkey: %w", convert(errorAt(0, "the file holds no keys")))
 	}
+	if len(cache.Neighbors) == 0 {
+		return nil, fmt.Errorf("neighbors: %w", convert(errorAt(0, "the file holds no cables")))
+	}
 	return cache, nil
 }
 
