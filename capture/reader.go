@@ -18,8 +18,8 @@ import (
 // ReaderConfig configures a [Reader]. The zero value is the default.
 //
 // A transfer that passes a limit is delivered as far as it was read, with
-// [ErrIncomplete], and reading goes on. A stored frame of more than 256 KiB
-// ends the reading.
+// [ErrIncomplete], and reading goes on. A stored frame of more than 256 KiB,
+// or any other pcapng block of more than 128 MiB, ends the reading.
 type ReaderConfig struct {
 	// KeepKeys leaves keys in the messages. By default they read as zero, and
 	// Message.KeysZeroed tells.

@@ -35,7 +35,8 @@ type RecorderConfig struct {
 // headers are made from the address, a MAD is recorded just before it is handed
 // on, and the retries and ACKs that a transport sends by itself are missing. A
 // transfer that the transport segments or reassembles is recorded as segments
-// rebuilt from the whole message.
+// rebuilt from the whole message. RoCE traffic appears as InfiniBand with a GRH and
+// LID 0, and the local LID and GID are those that [Recorder.Info] last reported.
 //
 // A slow writer slows the traffic. A failed write stops only the recording, and
 // Close reports it.

@@ -21,7 +21,7 @@ var (
 	blockModifier = []modifierPart{{name: "block", bits: 16}}
 )
 
-// modifierParts says how each attribute of subnet management packs its modifier.
+// modifierParts says how each attribute packs its modifier.
 var modifierParts = map[string][]modifierPart{
 	"PortInfo": portModifier, "PortInfoExtended": portModifier, "MlnxExtPortInfo": portModifier,
 	"GUIDInfo": blockModifier, "LinearForwardingTable": blockModifier, "RandomForwardingTable": blockModifier,
@@ -29,10 +29,14 @@ var modifierParts = map[string][]modifierPart{
 	"VLArbitrationTable":       {{name: "port", bits: 8}, {name: "block", shift: 16, bits: 16, usual: 1}},
 	"SLtoVLMappingTable":       {{name: "in", shift: 8, bits: 8}, {name: "out", bits: 8}},
 	"MulticastForwardingTable": {{name: "position", shift: 28, bits: 4}, {name: "block", bits: 9}},
+
+	"CongestionControlTable": blockModifier, "SwitchPortCongestionSetting": blockModifier,
+	"IOControllerProfile": {{name: "slot", bits: 8, usual: 1}},
+	"ServiceEntries":      {{name: "slot", shift: 16, bits: 8, usual: 1}, {name: "first", bits: 8}, {name: "last", shift: 8, bits: 8}},
 }
 
-const modifierHelp = `MODIFIER is a number, 0 by default: the port for PortInfo, and the block for a
-table. Where it packs two numbers, name them:
+const modifierHelp = `MODIFIER is a number: the port for PortInfo, and the block for a table. By
+default it picks port 0 and the first block. Where it packs several, name them:
 
   P_KeyTable                port=5,block=0      a switch's port 5
   VLArbitrationTable        port=5,block=1      1 and 2 are low priority, 3 and 4 high
@@ -86,7 +90,7 @@ func modifierForms(s *mad.Schema) string {
 	if terms == nil {
 		return "one number"
 	}
-	return "one number, or " + strings.Join(terms, ",")
+	return strings.Join(terms, ",") + ", or those packed into one number"
 }
 
 // explainModifier adds to a refusal how the attribute's modifier is written.
@@ -94,5 +98,9 @@ func explainModifier(s *mad.Schema, err error) error {
 	if len(modifierParts[s.Name]) < 2 || !errors.Is(err, mad.StatusError{Status: mad.StatusInvalidValue}) {
 		return err
 	}
-	return fmt.Errorf("%w\nthe MODIFIER of %s is %s; a switch's port 0 may have no such table", err, s.Name, modifierForms(s))
+	hint := modifierForms(s)
+	if partNamed(s, "port") >= 0 {
+		hint += "; a switch's port 0 may have no such table"
+	}
+	return fmt.Errorf("%w\nthe MODIFIER of %s is %s", err, s.Name, hint)
 }
