@@ -91,15 +91,16 @@ func TestSteadyUseReadsNoTable(t *testing.T) {
 		must(sa.Get(soon(t), client, sa.NodeQuery{LID: new(mad.LID(1))}))(t)
 	}
 	use()
-	before, requests := queries(t, "host0"), 0
-	for start := time.Now(); requests < 100 || time.Since(start) < 3*time.Second; requests++ {
+	before, requests, start := queries(t, "host0"), 0, time.Now()
+	for ; requests < 100 || time.Since(start) < 3*time.Second; requests++ {
 		use()
 	}
-	const pkeySlots = 64
-	spent := queries(t, "host0") - before
-	t.Logf("%d queries of the firmware for %d rounds", spent, requests)
-	if spent >= pkeySlots {
-		t.Error("that is as much as the P_Key table costs")
+	// The slot in use is checked ten times a second at most. The whole table has 64.
+	const mostPerSecond = 20
+	spent, took := queries(t, "host0")-before, time.Since(start)
+	t.Logf("%d queries of the firmware for %d rounds in %v", spent, requests, took)
+	if float64(spent) > mostPerSecond*took.Seconds() {
+		t.Errorf("want at most %d a second", mostPerSecond)
 	}
 }
 
