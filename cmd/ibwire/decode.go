@@ -24,7 +24,8 @@ func (a *app) decodeCommand() *cobra.Command {
 		Use:   "decode FILE",
 		Short: "Decode the MADs in a capture or in hex text",
 		Long: `Decode the MADs in a pcap, a pcapng, or text with one message a line in hex.
-"-" is standard input. An RMPP transfer is printed as one message.
+"-" is standard input. An RMPP transfer is printed as one message. A CM
+message is shown with its connection's IP addresses, and a refusal is explained.
 
 If a message is incomplete or the file is damaged, all that could be read is
 printed and the exit status is 3.`,
@@ -56,6 +57,7 @@ func (a *app) decode(ctx context.Context, path string, long bool) error {
 
 	reader := capture.NewReader(newLiveReader(ctx, in, a.out), nil)
 	var total, faulty int
+	var connections connectionLog
 	for {
 		m, err := reader.Next()
 		switch {
@@ -78,10 +80,11 @@ func (a *app) decode(ctx context.Context, path string, long bool) error {
 		if total++; m.Err != nil {
 			faulty++
 		}
-		if a.flags.json {
-			a.out.json(describe(m))
+		d := describe(m)
+		if d.Connection = connections.follow(m); a.flags.json {
+			a.out.json(d)
 		} else {
-			a.printMessage(m, long)
+			a.printMessage(m, &d, long)
 		}
 	}
 }
@@ -125,6 +128,7 @@ type messageJSON struct {
 	Segments      int             `json:",omitzero"`
 	Attribute     mad.Attribute   `json:",omitzero"`
 	Details       mad.Attribute   `json:",omitzero"`
+	Connection    connectionJSON  `json:",omitzero"`
 	Records       []mad.Attribute `json:",omitzero"`
 	Data          string          `json:",omitzero"`
 	KeysZeroed    bool            `json:",omitzero"`
@@ -149,6 +153,7 @@ func describe(m *capture.Message) messageJSON {
 	if s := m.Schema(); s != nil {
 		d.AttributeName = s.Name
 	}
+	d.Details = detailsOf(m.Attribute)
 	if notice, ok := m.Attribute.(*mad.Notice); ok {
 		d.Details = smp.Details(notice)
 	}
@@ -234,16 +239,16 @@ func directedRoute(m *capture.Message) (text string, whole *smp.Route) {
 }
 
 // printMessage prints a line of summary, and under it what the message holds.
-func (a *app) printMessage(m *capture.Message, long bool) {
+func (a *app) printMessage(m *capture.Message, d *messageJSON, long bool) {
 	const indent = "    "
-	d := describe(m)
-	a.out.linef("%s", summarize(m, &d))
+	a.out.linef("%s", summarize(m, d))
 	if d.StatusText != "" {
 		a.out.linef("%s%s", indent, d.StatusText)
 	}
 	if m.Err != nil {
 		a.out.linef("%serror: %v", indent, m.Err)
 	}
+	a.printConnection(d.Connection, m.Frame, indent)
 	query, isSA := d.ClassHeader.(*mad.SAHeader)
 	switch {
 	case len(m.Records) > 0 && long:

@@ -240,11 +240,7 @@ func (a *app) get(ctx context.Context, args []string, flags getFlags) error {
 	if notice, ok := r.attribute.(*mad.Notice); ok && !r.binding.Class.IsSM() && r.binding.Class != mad.ClassSA {
 		hideOffendingKey(r.binding.Class, notice)
 	}
-	if a.flags.json {
-		a.out.json(r.attribute)
-	} else {
-		a.printAttribute(r.attribute, "")
-	}
+	a.printWithDetails(r.attribute)
 	return nil
 }
 
