@@ -58,7 +58,7 @@ type classWord struct {
 // shortClassNames come before the names that mad.Class prints, which work too.
 var shortClassNames = []classWord{
 	{"sm", mad.ClassSM}, {"sa", mad.ClassSA}, {"perf", mad.ClassPerf}, {"bm", mad.ClassBaseboard}, {"devmgt", mad.ClassDevMgt},
-	{"cm", mad.ClassCM}, {"cc", mad.ClassCongestion}, {"mlnx", 0x0a},
+	{"cm", mad.ClassCM}, {"cc", mad.ClassCongestion}, {"congestion", mad.ClassCongestion}, {"mlnx", 0x0a},
 }
 
 func classWords() (words []string) {
