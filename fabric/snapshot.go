@@ -65,6 +65,7 @@ type Part string
 
 // The parts.
 const (
+	PartPortInfo Part = "PortInfo" // of a switch's port whose cable was found from its other end
 	PartCounters Part = topofile.PartCounters
 	PartPKeys    Part = "PKeys"
 	PartSM       Part = "SM" // the SMInfo of a port that says it runs a subnet manager

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,7 +34,7 @@ func (c *Client) Snapshot(ctx context.Context, cfg *SnapshotConfig) (*Snapshot, 
 	if err := s.Topology.localLinkDown(s.Local); err != nil {
 		return nil, fmt.Errorf("fabric: %w, so the fabric cannot be seen", err)
 	}
-	stages := []func(*Snapshot) error{call.readManagers, call.readCounters, call.readPKeys}
+	stages := []func(*Snapshot) error{call.readMissingPortInfo, call.readManagers, call.readCounters, call.readPKeys, call.readFirmware}
 	if cfg != nil && cfg.Routes {
 		stages = append(stages, call.readRoutes)
 	}
@@ -51,11 +52,92 @@ func (c *Client) Snapshot(ctx context.Context, cfg *SnapshotConfig) (*Snapshot, 
 	return s, s.partial()
 }
 
-// omit notes that a part could not be read, unless the error ends the call.
+// omit notes that a request for a part failed, unless the error ends the call.
 func (c *call) omit(s *Snapshot, part Part, at End, err error) {
 	if c.survives(err) {
-		s.Omissions = append(s.Omissions, Omission{part, faultOf(err), at, err})
+		s.omit(part, at, err)
 	}
+}
+
+func (s *Snapshot) omit(part Part, at End, cause error) {
+	s.Omissions = append(s.Omissions, Omission{part, cmp.Or(faultOf(cause), Unreadable), at, cause})
+}
+
+// readMissingPortInfo asks again about the ports at which discovery failed and lists no failure, as it
+// found their cables from the other end.
+func (c *call) readMissingPortInfo(s *Snapshot) error {
+	jobs, err := c.newSMPPool()
+	if err != nil {
+		return err
+	}
+	defer jobs.close()
+	failed := map[End]bool{}
+	for _, f := range s.Topology.Failures {
+		failed[f.At] = failed[f.At] || f.Fault != DuplicateGUID
+	}
+	for i := range s.Nodes {
+		var ports []End
+		for num, p := range s.Nodes[i].Ports {
+			at := End{NodeID(i), mad.PortNum(num)}
+			if p.PortInfo == nil && s.Topology.Port(at).Linked() && !failed[at] && !failed[End{Node: at.Node}] {
+				ports = append(ports, at)
+			}
+		}
+		jobs.add(c.queuePorts(s, PartPortInfo, ports, func(j *job, at End) {
+			info := new(smp.PortInfo)
+			jobs.get(j, c.wayTo(s, at), uint32(at.Port), info, func(err error) {
+				if err != nil {
+					c.omit(s, PartPortInfo, at, err)
+				} else {
+					s.Port(at).PortInfo = info
+				}
+			})
+		}))
+	}
+	return jobs.drain()
+}
+
+// queuePorts returns a job for each of one node's ports. Those left when the node is given up become omissions.
+func (c *call) queuePorts(s *Snapshot, part Part, ports []End, read func(*job, End)) *queue {
+	started := 0
+	return &queue{
+		jobs: len(ports),
+		run: func(j *job, number int) {
+			started++
+			read(j, ports[number])
+		},
+		abandoned: func() {
+			for _, at := range ports[started:] {
+				c.omit(s, part, at, errNodeIsSilent)
+			}
+		},
+	}
+}
+
+var errLocalPortInactive = errors.New("not asked, as no subnet manager has brought the local port up")
+
+// readFirmware reads into s the GeneralInfo of every node that offers it.
+func (c *call) readFirmware(s *Snapshot) error {
+	var nodes []NodeID
+	t := s.Topology
+	for i := range t.Nodes {
+		if slices.Contains(fdr10Vendors, t.Nodes[i].VendorID) {
+			nodes = append(nodes, NodeID(i))
+		}
+	}
+	if !s.canSendByLID() { // asking would end the call
+		for _, id := range nodes {
+			s.omit(PartFirmware, t.portToAsk(id, nil), errLocalPortInactive)
+		}
+		return nil
+	}
+	all, err := c.readHardware(t, nodes, false)
+	for _, h := range all {
+		if s.Nodes[h.At.Node].GeneralInfo = h.Info; h.Err != nil {
+			s.omit(PartFirmware, h.At, h.Err)
+		}
+	}
+	return err
 }
 
 // readPKeys reads into s the table of every port whose PortInfo shows it up, and of each switch's port 0.
@@ -72,19 +154,7 @@ func (c *call) readPKeys(s *Snapshot) error {
 				ports = append(ports, at)
 			}
 		}
-		started := 0
-		jobs.add(&queue{
-			jobs: len(ports),
-			run: func(j *job, number int) {
-				started++
-				readPKeyTable(jobs, j, s, ports[number])
-			},
-			abandoned: func() {
-				for _, at := range ports[started:] {
-					c.omit(s, PartPKeys, at, errNodeIsSilent)
-				}
-			},
-		})
+		jobs.add(c.queuePorts(s, PartPKeys, ports, func(j *job, at End) { readPKeyTable(jobs, j, s, at) }))
 	}
 	return jobs.drain()
 }
@@ -143,28 +213,37 @@ var (
 
 // readRoutes reads into s the unicast forwarding table of every switch, whole or not at all.
 func (c *call) readRoutes(s *Snapshot) error {
+	entries := 0
+	for i := range s.Nodes {
+		entries += s.Nodes[i].linearTableSize()
+	}
+	if entries > topofile.MaxRoutes {
+		return fmt.Errorf("fabric: the forwarding tables are above the limit of %d entries", topofile.MaxRoutes)
+	}
 	jobs, err := c.newSMPPool()
 	if err != nil {
 		return err
 	}
 	defer jobs.close()
-	entries := 0
 	for i := range s.Nodes {
 		switch n, at := &s.Nodes[i], (End{Node: NodeID(i)}); {
 		case n.NodeInfo.NodeType != smp.Switch:
 		case n.SwitchInfo == nil:
-			c.omit(s, PartRoutes, at, errNoSwitchInfo)
-		case n.SwitchInfo.LinearFDBCap == 0:
-			c.omit(s, PartRoutes, at, errNoLinearTable)
+			s.omit(PartRoutes, at, errNoSwitchInfo)
+		case n.linearTableSize() == 0:
+			s.omit(PartRoutes, at, errNoLinearTable)
 		default:
-			size := min(int(min(n.SwitchInfo.LinearFDBTop, mad.MaxUnicastLID))+1, int(n.SwitchInfo.LinearFDBCap))
-			if entries += size; entries > topofile.MaxRoutes {
-				return errors.New("fabric: the forwarding tables are above the limit of 1,073,741,824 entries")
-			}
-			queueLinearRoutes(jobs, s, at, size)
+			queueLinearRoutes(jobs, s, at, n.linearTableSize())
 		}
 	}
 	return jobs.drain()
+}
+
+func (n *NodeSnapshot) linearTableSize() int {
+	if n.SwitchInfo == nil {
+		return 0
+	}
+	return min(int(min(n.SwitchInfo.LinearFDBTop, mad.MaxUnicastLID))+1, int(n.SwitchInfo.LinearFDBCap))
 }
 
 func queueLinearRoutes(jobs *smpPool, s *Snapshot, at End, size int) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim"
@@ -28,6 +29,7 @@ func TestSnapshotHoldsWhatTheNodesAnswer(t *testing.T) {
 		r.do(r.port("host3", 1).SetAttribute(0, 1, &smp.PKeyTable{PKeys: [32]mad.PKey{2: 0x8012}}))
 		r.do(r.port("leaf1", 2).SetCounter(pma.SymbolErrorCounter, 70000))
 		r.do(r.port("leaf2", 1).Unplug())
+		r.do(r.port("host3", 1).SetAttribute(0, 0, &mellanox.GeneralInfo{FWExtendedMajor: 28, FWExtendedMinor: 40, FWExtendedSubMinor: 1000}))
 		s := must(r.Snapshot(t.Context(), withRoutes))
 		at := func(name string, port mad.PortNum) *fabric.PortSnapshot {
 			return s.Port(end(named(s.Topology, name), port))
@@ -54,6 +56,7 @@ func TestSnapshotHoldsWhatTheNodesAnswer(t *testing.T) {
 			"down port":           {at("leaf2", 1).PortInfo.PortState, mad.PortDown},
 			"down port's counter": {at("leaf2", 1).PortCounters.LinkDownedCounter, uint8(1)},
 			"SM":                  {at("leaf0", 0).SMInfo.SMState, smp.SMMaster},
+			"firmware":            {s.Nodes[named(s.Topology, "host3")].GeneralInfo.Firmware().String(), "28.40.1000"},
 			"routes":              {len(s.Nodes[0].LinearRoutes), len(topo.Nodes) + 1},
 		} {
 			if diff := cmp.Diff(c[1], c[0]); diff != "" {
@@ -93,14 +96,23 @@ func TestSnapshotListsWhatItLacksAndItsReplayLacksTheSame(t *testing.T) {
 		failing[smp.PKeyTable](r, "leaf2", 9<<16, umad.ErrNoReply)
 		failing[smp.PKeyTable](r, "host5", 1, refusal)
 		failing[pma.PortCountersExtended](r, "host7", 0, umad.ErrNoReply)
+		failing[mellanox.GeneralInfo](r, "host8", 0, umad.ErrNoReply)
+		failing[mellanox.GeneralInfo](r, "host9", 0, refusal)
+		failing[mellanox.GeneralInfo](r, "host10", 0, mad.StatusError{Status: mad.StatusUnsupportedAttribute}) // no omission
+		failing[smp.PortInfo](r, "spine1", 12, umad.ErrNoReply)
+		r.do(r.port("leaf3", 0).SetAttribute(0, 0, &smp.SwitchInfo{LinearFDBTop: 90}))
 		r.do(r.port("host6", 1).SetAttribute(0, 0, &smp.NodeInfo{BaseVersion: 1, PartitionCap: 65535}))
 		want := []string{
 			"Routes Silent leaf1[0]", "PKeys Silent leaf2[9]", "PKeys Silent leaf2[10]", "PKeys Silent leaf2[11]", "PKeys Silent leaf2[12]",
-			"PKeys Unreadable host5[1]", "PKeys Unreadable host6[1]", "Counters Silent host7[1]",
+			"Routes Unreadable leaf3[0]", "PortInfo Silent spine1[12]", "PKeys Unreadable host5[1]", "PKeys Unreadable host6[1]",
+			"Counters Silent host7[1]", "Firmware Silent host8[1]", "Firmware Unreadable host9[1]",
 		}
 		s, err := r.Snapshot(t.Context(), withRoutes)
-		if diff := cmp.Diff(want, omissionsOf(s)); diff != "" || !errors.Is(err, fabric.ErrPartial) {
-			t.Fatalf("got %v, and (-want +got):\n%s", err, diff)
+		if !errors.Is(err, fabric.ErrPartial) {
+			t.Fatalf("got %v, want a partial snapshot", err)
+		}
+		if diff := cmp.Diff(want, omissionsOf(s)); diff != "" {
+			t.Fatalf("(-want +got):\n%s", diff)
 		}
 		if s.Nodes[named(s.Topology, "leaf1")].LinearRoutes != nil || s.Port(end(named(s.Topology, "host5"), 1)).PKeys != nil {
 			t.Error("part of a table was kept")
@@ -111,6 +123,18 @@ func TestSnapshotListsWhatItLacksAndItsReplayLacksTheSame(t *testing.T) {
 		s, _ = newClient(t, must(replay.Open(0, nil)), nil).Snapshot(t.Context(), withRoutes)
 		if diff := cmp.Diff(want, omissionsOf(s)); diff != "" {
 			t.Errorf("on the replay (-want +got):\n%s", diff)
+		}
+		if info := s.Nodes[named(s.Topology, "host10")].GeneralInfo; info != nil {
+			t.Errorf("the replay made up the firmware %v", info.Firmware())
+		}
+	})
+}
+
+func TestSnapshotOfAFabricWithoutLIDsIsPartial(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, err := newRig(t, must(fabric.FatTree(2, nil)), &sim.Config{NoSM: true}, nil).Snapshot(t.Context(), withRoutes)
+		if !errors.Is(err, fabric.ErrPartial) || !slices.Contains(omissionsOf(s), "Firmware Unreadable host1[1]") {
+			t.Errorf("got %v", err)
 		}
 	})
 }

@@ -230,6 +230,8 @@ func (r *replay) addOmissions(u unanswered) {
 			continue
 		}
 		switch end := p.EndPort(); o.Part {
+		case fabric.PartPortInfo:
+			u.add(p, new(smp.PortInfo), o.Fault)
 		case fabric.PartPKeys:
 			u.add(p, new(smp.PKeyTable), o.Fault)
 		case fabric.PartSM:

@@ -54,10 +54,13 @@ func (s subnet) replayed(routes bool, cfg *sim.Config) subnet {
 	return subnet{closing(s, must(sim.FromSnapshot(s.snapshot(routes), cfg))), s.t, s.ctx}
 }
 
-// answers is a snapshot's file without its times, of which an SM's ActCount is one.
+// answers is a snapshot's file without its times, which include uptimes and an SM's ActCount.
 func answers(s *fabric.Snapshot) []string {
 	s.Time = time.Time{}
 	for _, n := range s.Nodes {
+		if n.GeneralInfo != nil {
+			n.GeneralInfo.Uptime = 0
+		}
 		for i := range n.Ports {
 			n.Ports[i].CountersTime = time.Time{}
 			if sm := n.Ports[i].SMInfo; sm != nil {
