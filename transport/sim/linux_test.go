@@ -180,3 +180,29 @@ func TestZeroPKeyMeansTheDefaultPartition(t *testing.T) {
 			`sim: send from "host0" port 1: P_Key 0xffff is not in the port's table`)
 	})
 }
+
+func TestLocalSMInfoGetsNoAnswerWithoutAnSM(t *testing.T) {
+	onSmallTree(t, nil, func(t *testing.T, s subnet) {
+		c := s.smp("host0")
+		fails(t, "the local port", errOf(smp.Get[smp.SMInfo](s.ctx, c, smp.Direct(), 0)), umad.ErrTimeout)
+		fails(t, "another", errOf(smp.Get[smp.SMInfo](s.ctx, c, smp.Direct(1, 2), 0)), mad.StatusError{Status: mad.StatusUnsupportedAttribute})
+		check(s.MoveSM(s.port("host0", 1)))
+		equal(t, "with an SM there", must(smp.Get[smp.SMInfo](s.ctx, c, smp.Direct(), 0)).GUID, hostGUID(0))
+	})
+}
+
+func TestATransferBegunInAnotherClassAnswersNothing(t *testing.T) {
+	onSmallTree(t, nil, func(t *testing.T, s subnet) {
+		client, server := s.bind(s.openWith("host0", likeLinux), vendorBinding()), s.bind(s.open("host7"), vendorBinding())
+		must(s.AddRule(sim.Rule{Method: mad.MethodGet, Drop: true}))
+		for i, flag := range []uint8{rawmad.RMPPFirst, rawmad.RMPPLast} {
+			get, segment := vendorPacket(s.addr("host7"), mad.MethodGet, 1, nil), transfer(s.addr("host0"), mad.MethodGetResp, 1<<32|1, nil)
+			get.Data[1], segment.Data[1] = byte(vendorClass)+byte(i), byte(vendorClass)+byte(i)
+			rawmad.MAD(segment.Data).SetRMPP(uint8(rmpp.TypeData), rawmad.RMPPActive|flag, 0, uint32(1+i), 220)
+			check(client.Send(s.ctx, get))
+			check(server.Send(s.ctx, segment))
+			p, _ := s.recv(client)
+			fails(t, "request", p.Err, umad.ErrTimeout)
+		}
+	})
+}

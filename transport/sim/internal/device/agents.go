@@ -104,7 +104,7 @@ func (a *Agents) Arrive(fr *wire.Frame) {
 	case a.Serve(fr):
 	case software != nil && software.Deliver(fr):
 	case a.serveAfterSoftware(fr):
-	case UnclaimedStatus(&fr.Data) != 0:
+	case UnclaimedStatus(&fr.Data) != 0 && !isLocalSMInfo(fr):
 		a.Answer(fr, UnclaimedStatus(&fr.Data))
 	default:
 		a.fabric.Discard(fr, "no agent takes it")
@@ -173,6 +173,14 @@ func UnclaimedStatus(m *wire.MAD) mad.Status {
 		return mad.StatusUnsupportedMethod
 	}
 	return 0
+}
+
+// isLocalSMInfo reports whether an adapter asks itself for SMInfo by an empty directed route. If no SM
+// runs there, Linux drops that request where it would refuse another port's.
+func isLocalSMInfo(fr *wire.Frame) bool {
+	m := fr.Data.View()
+	return m.Class() == mad.ClassSMDirected && m.HopCount() == 0 && fr.In == fr.From && fr.In.Node.Switch == nil &&
+		m.AttributeID() == idOf(new(smp.SMInfo))
 }
 
 // refusal returns why the end port at does not take fr in, or "".

@@ -131,7 +131,11 @@ func (in *incoming) deliver() {
 	in.account()
 	c.fabric.Clock.After(&in.timer, rememberTransfer)
 	if in.key.response {
-		c.requestFor(&in.first.Data).finish()
+		request := c.requestFor(&in.first.Data)
+		if request == nil { // the transfer began as the answer to an earlier request of another class
+			return
+		}
+		request.finish()
 	}
 	c.enqueue(delivery{packet: &umad.Packet{Addr: in.first.Source(c.port), Data: message}})
 }
