@@ -3,13 +3,16 @@ package sim_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
+	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/transport/sim"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -99,5 +102,19 @@ func TestLimitOfMemoryForIncomingTransfers(t *testing.T) {
 		s.recv(server)
 		s.recv(server)
 		equal(t, "stopped after reading two", s.stopped(client, p), false)
+	})
+}
+
+func TestLimitOfTablesOnTheirWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 256
+		s := start(t, must(fabric.FatTree(24, nil)), nil)
+		request := encode(mad.Header{Class: mad.ClassSA, ClassVersion: 2, Method: mad.MethodGetTable, AttributeID: new(sa.SMInfoRecord).Schema().ID}, nil, nil)
+		for i := range limit + 1 {
+			c := s.bind(s.open(fmt.Sprint("host", i)), umad.Binding{Class: mad.ClassSA, Version: 2}) // it acknowledges nothing
+			check(c.Send(s.ctx, &umad.Packet{Addr: s.addr("leaf0"), Data: request, Timeout: time.Second}))
+			p, _ := s.recv(c)
+			equal(t, fmt.Sprint("host ", i, " is told busy"), headerOf(p).Status == mad.StatusBusy, i == limit)
+		}
 	})
 }

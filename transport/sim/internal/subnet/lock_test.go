@@ -9,6 +9,7 @@ import (
 	"github.com/ibwire/ibwire/internal/lab/torus"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
+	"github.com/ibwire/ibwire/transport/sim/internal/wire"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -73,6 +74,29 @@ func TestOneHostsPathsOnALargeTorusTakeNoLockAndFewSearches(t *testing.T) {
 		})
 		if searches := m.routes.searches(); err != nil || paths != 2*switches || locked > 0 || searches > layers+1 {
 			t.Errorf("%d paths, %d of them under the lock, with %d searches: %v", paths, locked, searches, err)
+		}
+	}
+}
+
+// A table gives up the lock as it goes. If a sweep gets in, the rest would be of another subnet.
+func TestALongTableIsOfOneSweep(t *testing.T) {
+	m := startManager(t, must(fabric.FatTree(4, nil)))
+	for _, sweep := range []bool{false, true} {
+		ports := 0
+		source := tableSource(m, portTable[sa.NodeRecord]{
+			lid: func(*sa.Masked[sa.NodeRecord]) mad.LID { return 0 },
+			emit: func(_ *wire.Port, out *output[sa.NodeRecord]) {
+				for range recordsPerTurn {
+					out.add(sa.NodeRecord{})
+				}
+				if ports++; sweep {
+					m.sweep()
+				}
+			},
+		})
+		err := source(t.Context(), &sa.Request[sa.NodeRecord]{From: umad.Addr{LID: 1}}, func(*sa.NodeRecord) bool { return true })
+		if sweep && (ports != 1 || !errors.Is(err, mad.StatusError{Status: mad.StatusBusy})) || !sweep && (ports != 14 || err != nil) {
+			t.Errorf("with a sweep: %v. Listed %d ports: %v", sweep, ports, err)
 		}
 	}
 }

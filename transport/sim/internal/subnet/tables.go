@@ -1,6 +1,7 @@
 package subnet
 
 import (
+	"context"
 	"iter"
 	"runtime"
 
@@ -77,11 +78,15 @@ func (m *Manager) named(mask *sa.Mask, lid mad.LID) iter.Seq[*wire.Port] {
 }
 
 func handleTable[R any, P mad.Ptr[R]](m *Manager, table portTable[R]) sa.Handler {
-	return sa.HandleGet[R, P](source(m, func(asker *wire.Port, req *sa.Request[R], yield func(*R) bool) error {
+	return sa.HandleGet[R, P](tableSource(m, table))
+}
+
+func tableSource[R any](m *Manager, table portTable[R]) func(context.Context, *sa.Request[R], func(*R) bool) error {
+	return source(m, func(asker *wire.Port, req *sa.Request[R], yield func(*R) bool) error {
 		if table.needsTrust && !req.Trusted {
 			return sa.ErrInvalidRequest
 		}
-		lid := table.lid(&req.Query)
+		lid, sweeps := table.lid(&req.Query), m.sweeps
 		out := &output[R]{query: req.Query, asker: asker, trusted: req.Trusted, yield: yield}
 		req.Query.Mask &^= table.unmatched
 		for p := range m.named(&req.Query.Mask, lid) {
@@ -92,19 +97,18 @@ func handleTable[R any, P mad.Ptr[R]](m *Manager, table portTable[R]) sa.Handler
 				break
 			}
 			if out.added >= recordsPerTurn {
-				if out.added = 0; !m.letOthersIn() {
+				if out.added = 0; !m.letOthersIn(sweeps) {
 					return mad.StatusError{Class: mad.ClassSA, Status: mad.StatusBusy}
 				}
 			}
 		}
 		return nil
-	}))
+	})
 }
 
 // letOthersIn releases the fabric's lock for a moment, and reports whether the subnet is still that of
-// the same sweep. If not, a table would mix the two, and its asker is told to try again.
-func (m *Manager) letOthersIn() bool {
-	sweeps := m.sweeps
+// the given sweep. If not, a table would mix the two, and its asker is told to try again.
+func (m *Manager) letOthersIn(sweeps uint32) bool {
 	m.fabric.Unlock()
 	runtime.Gosched()
 	m.fabric.Lock()

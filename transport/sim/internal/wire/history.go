@@ -89,7 +89,7 @@ const (
 	// recentKeys is how many other keys may be put before a recent forgets one.
 	recentKeys = 1 << 16
 	// mostKeysAtOnce bounds its memory while no time passes.
-	mostKeysAtOnce = 1 << 21
+	mostKeysAtOnce = 1 << 20
 )
 
 // A recent is a map of bounded size that forgets the keys put longest ago.

@@ -32,3 +32,33 @@ func TestForgettingDoesNotDependOnOrderWithinAnInstant(t *testing.T) {
 		t.Errorf("the retries are named %x in one order and %x in the other", retries[0], retries[1])
 	}
 }
+
+func TestHistoryForgetsWhatIsOld(t *testing.T) {
+	const limit = 65_536 // of docs/simulator.md
+	port := &Port{Node: new(Node), Num: 1}
+	var h history
+	for number := range 3 * limit {
+		fr := Frame{Envelope: Envelope{From: port}, In: port}
+		fr.Data.View().SetHighTID(uint32(number))
+		h.identify(&fr, time.Duration(number))
+	}
+	for name, r := range map[string]*recent{"exchanges": &h.exchanges, "repeats": &h.repeats} {
+		if held := len(r.young) + len(r.old); held < limit || held > 2*limit+2 {
+			t.Errorf("%d %s are held, want from %d to twice that", held, name, limit)
+		}
+	}
+}
+
+func TestHistoryIsBoundedWhileNoTimePasses(t *testing.T) {
+	const limit = 1 << 20
+	r := recent{young: make(map[hash]hash, limit)}
+	for key := range hash(limit) {
+		if r.trim(false); len(r.old) > 0 {
+			t.Fatalf("it began to forget after %d keys", key)
+		}
+		r.put(key, 0)
+	}
+	if r.trim(false); len(r.young) > 0 {
+		t.Errorf("it goes on growing after %d keys", len(r.young))
+	}
+}
