@@ -1,10 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
+	"strings"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/lab"
 	"github.com/ibwire/ibwire/internal/lab/torus"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
@@ -12,8 +17,10 @@ import (
 	"github.com/ibwire/ibwire/transport/sim"
 )
 
-// subnetScale measures the built-in SA's work on two fabrics of each shape, one 8 times the other.
+// subnetScale compares the simulator's start-up and memory with the first release's, and measures the
+// built-in SA's work on two fabrics of each shape, one 8 times the other.
 func subnetScale(r *run) {
+	ours, released := buildSimcost(r)
 	radix, side := size(r, 56, 16), size(r, 24, 8)
 	tree := func(radix int) *fabric.Topology { return must(fabric.FatTree(radix, &fabric.FatTreeConfig{Levels: 3})) }
 	for _, shape := range []struct {
@@ -23,6 +30,7 @@ func subnetScale(r *run) {
 		{"fat tree", tree(radix), tree(radix / 2)},
 		{"torus", torus.New(side, side, side), torus.New(side/2, side/2, side/2)},
 	} {
+		compareCosts(r, shape.name, shape.large, ours, released)
 		for _, job := range []struct {
 			name    string
 			seconds func(*simulated) float64
@@ -40,6 +48,49 @@ func subnetScale(r *run) {
 			r.ratio(fmt.Sprintf("%s, per port of a %s 8 times the size", job.name, shape.name), ns[0], ns[1], " ns", atMost(inStep))
 		}
 	}
+}
+
+// firstRelease is taken from the checkout's history.
+const firstRelease = "33d9fb9"
+
+// buildSimcost builds testdata/simcost against this checkout and against the first release.
+func buildSimcost(r *run) (ours, released string) {
+	root := strings.TrimSpace(lab.Output(r, lab.Command(r, "go", "list", "-m", "-f", "{{.Dir}}")))
+	dir, tree := r.TempDir(), r.TempDir()
+	archive := filepath.Join(dir, "release.tar")
+	lab.Output(r, lab.Command(r, "git", "-C", root, "archive", "-o", archive, firstRelease))
+	lab.Output(r, lab.Command(r, "tar", "-xf", archive, "-C", tree))
+	build := func(module, name string) string {
+		program := filepath.Join(dir, name)
+		lab.Output(r, lab.Command(r, "go", "build", "-C", module, "-o", program, filepath.Join(root, "internal/bench/testdata/simcost/main.go")))
+		return program
+	}
+	return build(root, "ours"), build(tree, "released")
+}
+
+// timerNoise is how far the median times of two equally fast programs may differ.
+const timerNoise = 1.1
+
+func compareCosts(r *run, shape string, topology *fabric.Topology, ours, released string) {
+	var text bytes.Buffer
+	r.check(topology.WriteText(&text))
+	file, ports := filepath.Join(r.TempDir(), "topology"), 0.0
+	r.check(os.WriteFile(file, text.Bytes(), 0o600))
+	for _, n := range topology.Nodes {
+		ports += float64(n.NumPorts())
+	}
+	memory := map[string]float64{} // the same in every run, near enough
+	startUp := func(program string) func() float64 {
+		return func() float64 {
+			var took, live float64
+			must(fmt.Sscan(lab.Output(r, lab.Command(r, program, file)), &took, &live))
+			memory[program] = live / ports
+			return 1e9 * took / ports
+		}
+	}
+	ns := medians(startUp(ours), startUp(released))
+	r.ratio(fmt.Sprintf("start-up per port of a %s, against the release", shape), ns[0], ns[1], " ns", atMost(timerNoise))
+	r.ratio(fmt.Sprintf("memory per port of a %s, against the release", shape), memory[ours], memory[released], " B", atMost(1))
 }
 
 type simulated struct {
