@@ -20,7 +20,13 @@ const maxSweeps = 3
 //
 // Each link is probed from one end, and the state found there stands for both. If what is found
 // contradicts itself, as when a cable moves, the walk starts again and probes both ends, up to three
-// walks in all. The limits on nodes and ports are those of [Read], and 64 nodes with one GUID.
+// walks in all; cabling that still changes is [Unstable]. Each switch is asked once more, by a route that
+// goes out of each link not probed from its side and straight back in. That exposes a second switch with
+// its GUID, which otherwise looks like parallel cables. A switch that times out twice in a row is not
+// asked about its other ports. FDR10 is asked for only on a link that reads as QDR, and only of a node
+// with Mellanox's or Bull's vendor ID, or none.
+//
+// The limits on nodes and ports are those of [Read], and 64 nodes with one GUID.
 func (c *Client) Discover(ctx context.Context) (*Topology, error) {
 	call := c.newCall(ctx)
 	defer call.end()

@@ -26,7 +26,7 @@ const (
 	DuplicateLID  Fault = "DuplicateLID"  // two ports answer to one LID
 	Narrow        Fault = "Narrow"        // a link has fewer lanes than both ends support
 	Slow          Fault = "Slow"          // a link's lanes are slower than both ends support
-	Inactive      Fault = "Inactive"      // a link is up, but an end is not in state Active
+	Inactive      Fault = "Inactive"      // a link is up, but an end is not in state Active; or it has gone down
 	ErrorCounters Fault = "ErrorCounters" // a port has counted errors
 	NoMasterSM    Fault = "NoMasterSM"    // no subnet manager is master
 	DuplicateSM   Fault = "DuplicateSM"   // two subnet managers are both master

@@ -36,6 +36,26 @@ func asParseError(err error) error {
 //
 // The limits are 512 MiB and 8,388,608 lines a file, 64 KiB a line or JSON object, 1,024 bytes a
 // description, 131,072 nodes and 2,097,152 ports. Read never opens another file or runs a command.
+//
+// # The text format
+//
+//	record  = { setting } node { port }
+//	setting = ("vendid" | "devid" | "sysimgguid" | "switchguid" | "caguid" | "hcaguids" | "rtguid") "=" number ["(" guid ")"]
+//	        | ("width" | "speed" | "extspeed") "=" mask | "module=" quoted
+//	node    = ("Switch" | "Ca" | "Hca" | "Rt") ports quoted-id ["#" description [("base" | "enhanced") "port 0"] [own-lid]]
+//	port    = end quoted-id [end] { option } ["#" [own-lid] [description ["lid" n]] [width speed] { option }]
+//	        | "@" end quoted-alias
+//	end     = "[" n "]" { "[ext" n "]" | "(" label ")" | "(" guid ")" }
+//	own-lid = "lid" n "lmc" n
+//	option  = ("w" | "s" | "e" | "v") "=" mask | "slot" n | "(scp)"
+//	width   = "1x" | "2x" | "4x" | "8x" | "12x" | "??"
+//	speed   = "SDR" | "DDR" | "QDR" | "FDR10" | "FDR" | "EDR" | "HDR" | "NDR" | "XDR" | "???"
+//
+// Blanks between tokens are optional, and as in ibsim, text after what a line needs is ignored. So are
+// other lines: headings, prompts, colour codes and ibsim's "do". Its "include" is refused. A description
+// runs from the first quote after the "#" to the last on the line, and a node without one takes its id.
+// A node without a GUID gets the one that ibsim would give it. The peer's port defaults to 1. Both ends
+// must list each cable; if they disagree about width or speed, the lower counts.
 func Read(r io.Reader) (*Topology, error) {
 	file, err := topofile.Read(r)
 	if err != nil {
@@ -67,15 +87,36 @@ func ReadFile(path string) (*Topology, error) {
 // not on the order of t.Nodes. Comments that other readers skip hold the failures of a partial topology
 // and any description that the format cannot carry; [Read] restores both. The format has no place for
 // port states, best rates or ports without a cable: [Topology.WriteJSON] keeps those.
+//
+// The order is switches, adapters, routers, each by GUID. On node and port lines, "?" stands for a quote,
+// "=" or anything unprintable. A repeated GUID gets an id such as H-0002c90300000010-2, and ibsim refuses
+// such a file. The comments are these, with values quoted as in Go:
+//
+//	# ibwire format "1"                             the version; the file must then have an end
+//	# ibwire failure "FAULT ID PORT ROUTE message"  one failure
+//	# ibwire description "…"                        the next node's exact description
+//	# ibwire name "…"                               its mapped name
+//	# ibwire + "…"                                  more of the value above
+//	# ibwire end ""                                 shows that the file is whole
 func (t *Topology) WriteText(w io.Writer) error { return t.write(w, topofile.WriteText) }
 
 // WriteJSON writes one JSON object a line: each failure, then each node, then each link. The key "Kind"
-// tells them apart. The bytes depend on the fabric alone, and [Read] restores every field.
+// tells them apart. The bytes depend on the fabric alone, and [Read] restores every field, also from an
+// indented or compact array of the same objects.
+//
+//	Failure  Fault, At (an end), Route, Error
+//	Node     ID, NodeType, NodeGUID, NodeDescription, Name, SystemImageGUID, VendorID, DeviceID,
+//	         EnhancedPort0, NumPorts, NumLinks (cabled ports), Ports
+//	Link     A, B (ends), Width, Speed, BestWidth, BestSpeed
+//
+// An end has ID, NodeGUID, NodeDescription, Name and PortNum. Each of Ports has PortNum, PortGUID, LID, LMC
+// and PortState, and Width and Speed if it is up while its peer is unknown. A key that is unknown or does
+// not apply is left out. Text that is not UTF-8 also has its exact bytes in NodeDescriptionHex or NameHex.
 func (t *Topology) WriteJSON(w io.Writer) error { return t.write(w, topofile.WriteJSON) }
 
 // WriteDOT writes t for Graphviz's dot, in tiers: hosts at the bottom, and each switch above them by its
-// distance from the leaves. Parallel cables share one line. A link that runs below its best is red, and
-// so is a node at which discovery failed.
+// distance from the leaves. Parallel cables share a thicker line, whose tooltip lists the ports. A link
+// that runs below its best is red, and so is a node at which discovery failed.
 func (t *Topology) WriteDOT(w io.Writer) error { return t.write(w, topofile.WriteDOT) }
 
 func (t *Topology) write(w io.Writer, format func(io.Writer, *topofile.Topology) error) error {

@@ -98,10 +98,11 @@ type Location struct {
 // Resolve finds the port that a target names. An adapter named as a whole resolves to its first cabled
 // port, an active one if there is any.
 //
-// A LID or a route costs three requests to that node; a LID that stays silent is then sought by directed
-// route, along the forwarding tables. Anything else costs a discovery, and a target that
-// is in the readable part of a partial one resolves. The error wraps [ErrNotFound] if no node fits, or
-// [ErrAmbiguous], and lists them, if several do. Alias GUIDs of virtual ports are found only by [Client.Address].
+// A LID or a route costs three requests to that node. A LID that stays silent, or whose key [Config.MKeys]
+// does not know, is sought by directed route, along the forwarding tables. Anything else costs a discovery,
+// and a target that is in the readable part of a partial one resolves. The error wraps [ErrNotFound] if no
+// node fits, or [ErrAmbiguous], and lists them, if several do. Alias GUIDs of virtual ports are found only
+// by [Client.Address].
 func (c *Client) Resolve(ctx context.Context, target Target) (Location, error) {
 	call := c.newCall(ctx)
 	defer call.end()
