@@ -47,7 +47,8 @@ func ReadSnapshotFile(path string) (*Snapshot, error) {
 }
 
 // Write writes s as one JSON object a line, with every M_Key and SM_Key zero. [ReadSnapshot] restores all
-// else, with the nodes in the order of [Client.Discover]. It fails beyond the limits of ReadSnapshot.
+// else, with the nodes in the order of [Client.Discover]. It fails beyond the limits of ReadSnapshot, and if
+// the topology and a PortInfo differ on a port's state or LID.
 func (s *Snapshot) Write(w io.Writer) error {
 	if err := s.Validate(); err != nil {
 		return err

@@ -69,6 +69,7 @@ func TestSnapshotSurvivesItsFile(t *testing.T) {
 	if err := s.Port(end(leaf, 1)).PortInfo.UnmarshalBinary(append(make([]byte, 8), bytes.Repeat([]byte{0xff}, 56)...)); err != nil {
 		t.Fatal(err)
 	}
+	s.Topology.Port(end(leaf, 1)).State = s.Port(end(leaf, 1)).PortInfo.PortState
 	s.Nodes[leaf].LinearRoutes = make([]mad.PortNum, mad.MaxUnicastLID+1)
 	for lid := range s.Nodes[leaf].LinearRoutes {
 		s.Nodes[leaf].LinearRoutes[lid] = mad.PortNum(lid % 251)
@@ -145,6 +146,9 @@ func TestDamagedSnapshotIsRefused(t *testing.T) {
 		{`"PortNum":3,"PortInfo"`, `"PortNum":5,"PortInfo"`, "port 5 does not exist"},
 		{`"Time":"2026-02-03T03:05:06Z"`, `"Time":"9999-12-31T23:00:00-05:00"`, "out of range"},
 		{`"GeneralInfo":"`, `"GeneralInfa":"`, "written with 3 of GeneralInfo, and the file holds 2"},
+		{`"LID":3`, `"LID":77`, "has LID 77 and LMC 0 by the topology, and 3 and 0 by its PortInfo"},
+		{`"PortNum":1,"PortState":"Active"`, `"PortNum":1`, "and Active by its PortInfo"},
+		{`"Route":"0,1",`, ``, "has no Route"},
 		{`"FirstLID":0`, `"FirstLID":64`, "go on at LID 64, not 0"},
 		{`"PKeys":[`, `"PKeys":[` + strings.Repeat("32769,", 4096), "limit of 4096 P_Keys"},
 		{`"PortNum":1},"Partial"`, `"PortNum":0},"Partial"`, "which only a switch has"},
@@ -246,6 +250,7 @@ func TestSnapshotThatIsNotSoundIsNotWritten(t *testing.T) {
 		"another GUID":      func(s *fabric.Snapshot) { s.Nodes[beta].NodeInfo.NodeGUID++ },
 		"only a switch":     func(s *fabric.Snapshot) { s.Nodes[beta].LinearRoutes = []mad.PortNum{1} },
 		"4096 P_Keys":       func(s *fabric.Snapshot) { s.Port(s.Local).PKeys = make([]mad.PKey, 4097) },
+		"by its PortInfo":   func(s *fabric.Snapshot) { s.Port(s.Local).PortInfo.LID++ },
 		"omission":          func(s *fabric.Snapshot) { s.Omissions[0].At.Node = 9 },
 	} {
 		s := everyRecord()

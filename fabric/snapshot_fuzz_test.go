@@ -66,7 +66,7 @@ func smallSnapshots() (texts []string) {
 		func(_ *fabric.Snapshot, n *fabric.NodeSnapshot) { n.Ports[0] = was.Ports[0] },
 	} {
 		node := all.Topology.Nodes[leaf]
-		node.Ports = make([]fabric.Port, len(node.Ports))
+		node.Ports = append([]fabric.Port{node.Ports[0]}, make([]fabric.Port, node.NumPorts())...)
 		s := &fabric.Snapshot{
 			Topology: &fabric.Topology{Nodes: []fabric.Node{node}},
 			Nodes:    []fabric.NodeSnapshot{{NodeInfo: was.NodeInfo, Ports: make([]fabric.PortSnapshot, len(node.Ports))}},

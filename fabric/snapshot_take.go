@@ -89,7 +89,7 @@ func (c *call) readMissingPortInfo(s *Snapshot) error {
 				if err != nil {
 					c.omit(s, PartPortInfo, at, err)
 				} else {
-					s.Port(at).PortInfo = info
+					s.Port(at).PortInfo, s.Topology.Port(at).State = info, info.PortState
 				}
 			})
 		}))

@@ -46,6 +46,8 @@ func TestDatabaseIsSimulated(t *testing.T) {
 func TestReplayWarnsOfWhatItMakesUp(t *testing.T) {
 	const warning = "holds no routes, so these are the simulator's own"
 	ibwire(t, "smp LinearForwardingTable 0,1 --sim ../../fabric/testdata/small.db_csv").exits(0).says(warning)
+	ibwire(t, "routes 3 --multicast --sim ../../fabric/testdata/small.db_csv").says("holds no multicast routes")
+	ibwire(t, "hardware --sim ../../fabric/testdata/small.db_csv").exits(0).prints("31.2014.1000").says("holds no sensor readings")
 	withRoutes := writeFile(t, "routes", ibwire(t, small+"snapshot --routes").stdout)
 	if r := ibwire(t, "smp LinearForwardingTable 0,1 --sim", withRoutes).exits(0); r.stderr != "" {
 		t.Errorf("with routes: %s", r.stderr)

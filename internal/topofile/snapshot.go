@@ -12,17 +12,18 @@ import (
 )
 
 // snapshotVersion changes only if a reader of this version would misread a file. New kinds, keys and
-// counts need no new version, as readers skip them. docs/snapshots.md describes the format.
+// counts need no new version, as readers skip them, if they come before End and a record stays within
+// maxLineSize. docs/snapshots.md describes the format.
 const snapshotVersion = 1
 
 // The values of "Kind" that a snapshot adds. Users store these records: keys may be added, and none may change.
 const (
-	kindSnapshot     = "Snapshot"
-	kindOmission     = "Omission"
-	kindNodeState    = "NodeState"
-	kindPortState    = "PortState"
-	kindLinearRoutes = "LinearRoutes"
-	kindEnd          = "End"
+	kindSnapshot       = "Snapshot"
+	kindOmission       = "Omission"
+	kindNodeAttributes = "NodeAttributes"
+	kindPortAttributes = "PortAttributes"
+	kindLinearRoutes   = "LinearRoutes"
+	kindEnd            = "End"
 )
 
 // routesPerRecord keeps a line well below maxLineSize.
@@ -50,16 +51,16 @@ type jsonOmission struct {
 	Error       string
 }
 
-type jsonNodeState struct {
+type jsonNodeAttributes struct {
 	Kind        string
 	ID          string
-	Route       smp.Route
+	Route       *smp.Route
 	NodeInfo    hexBytes
 	SwitchInfo  hexBytes `json:",omitzero"`
 	GeneralInfo hexBytes `json:",omitzero"`
 }
 
-type jsonPortState struct {
+type jsonPortAttributes struct {
 	Kind string
 	jsonRef
 	PortInfo             hexBytes   `json:",omitzero"`
@@ -73,10 +74,10 @@ type jsonPortState struct {
 }
 
 type jsonLinearRoutes struct {
-	Kind     string
-	ID       string
-	FirstLID int
-	Ports    hexBytes
+	Kind      string
+	ID        string
+	FirstLID  int
+	ExitPorts hexBytes
 }
 
 type jsonEndOfFile struct {
@@ -84,9 +85,9 @@ type jsonEndOfFile struct {
 	Counts counts
 }
 
-// counts shows that a file has lost no line, and no key of a line. A Node counts its own links.
+// counts shows that a file has lost no line and no attribute. A Node counts its own links.
 type counts struct {
-	Failure, Omission, Node, NodeState       int
+	Failure, Omission, Node, NodeAttributes  int
 	SwitchInfo, GeneralInfo                  int
 	LinearRoutes                             int // in entries
 	PortInfo, MlnxExtPortInfo, PKeys, SMInfo int
@@ -104,7 +105,7 @@ func countState(t *Topology) counts {
 	c := counts{Failure: len(t.Failures), Omission: len(t.State.Omissions), Node: len(t.Nodes)}
 	for i := range t.State.Nodes {
 		n := &t.State.Nodes[i]
-		c.NodeState += one(n.Ports != nil)
+		c.NodeAttributes += one(n.Ports != nil)
 		c.SwitchInfo += one(n.SwitchInfo != nil)
 		c.GeneralInfo += one(n.GeneralInfo != nil)
 		c.LinearRoutes += len(n.LinearRoutes)
@@ -124,7 +125,8 @@ func countState(t *Topology) counts {
 }
 
 // hexBytes is an attribute as it was on the wire, which stays right whatever fields a later release names in it.
-// Its length is part of the format: an attribute that grows needs a new key for the further bytes.
+// Its length is part of the format, and fabric/testdata/version1.snapshot pins each: an attribute that grows
+// needs a new key for the further bytes.
 type hexBytes []byte
 
 func (h hexBytes) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h), nil }
@@ -174,6 +176,9 @@ func WriteSnapshot(w io.Writer, t *Topology) error {
 	case total.Omission > maxOmissions:
 		return errTooManyOmissions
 	}
+	if e, err := disagreement(t); err != nil {
+		return fmt.Errorf("%v %w", portRef{ids[e.Node], e.Port}, err)
+	}
 	ref := func(e End) jsonRef { return jsonRef{ids[e.Node], e.Port} }
 	b := bufio.NewWriterSize(&limitedWriter{w, MaxSnapshotSize}, maxLineSize)
 	header := jsonHeader{kindSnapshot, snapshotVersion, s.Time.UTC(), ref(s.Local), total.Failure+total.Omission > 0}
@@ -189,7 +194,7 @@ func WriteSnapshot(w io.Writer, t *Topology) error {
 		}
 	}
 	for i := range s.Nodes {
-		if err := writeNodeState(b, ids[i], &s.Nodes[i]); err != nil {
+		if err := writeAttributes(b, ids[i], &s.Nodes[i]); err != nil {
 			return err
 		}
 	}
@@ -204,6 +209,24 @@ var (
 	errTooManyOmissions = fmt.Errorf("more than the limit of %d omissions", maxOmissions)
 )
 
+// disagreement finds a port of which the topology and the PortInfo say different things. Some programs go
+// by the one, and some by the other.
+func disagreement(t *Topology) (End, error) {
+	for i, n := range t.Nodes {
+		for num, p := range n.Ports {
+			at, info := End{NodeID(i), mad.PortNum(num)}, t.State.Nodes[i].Ports[num].PortInfo
+			switch hasLID := (n.Type == smp.Switch) == (num == 0); {
+			case info == nil:
+			case info.PortState != p.State:
+				return at, fmt.Errorf("is in state %v by the topology, and %v by its PortInfo", p.State, info.PortState)
+			case hasLID && (info.LID != p.LID || info.LMC != p.LMC):
+				return at, fmt.Errorf("has LID %v and LMC %d by the topology, and %v and %d by its PortInfo", p.LID, p.LMC, info.LID, info.LMC)
+			}
+		}
+	}
+	return End{}, nil
+}
+
 // A limitedWriter fails where the reader would, so that nobody keeps a snapshot that will not open.
 type limitedWriter struct {
 	w    io.Writer
@@ -217,15 +240,15 @@ func (l *limitedWriter) Write(b []byte) (int, error) {
 	return l.w.Write(b)
 }
 
-func writeNodeState(w *bufio.Writer, id string, n *NodeState) (err error) {
-	node := jsonNodeState{kindNodeState, id, n.Route, encoded(&n.NodeInfo, &err), encoded(n.SwitchInfo, &err), encoded(n.GeneralInfo, &err)}
+func writeAttributes(w *bufio.Writer, id string, n *NodeState) (err error) {
+	node := jsonNodeAttributes{kindNodeAttributes, id, &n.Route, encoded(&n.NodeInfo, &err), encoded(n.SwitchInfo, &err), encoded(n.GeneralInfo, &err)}
 	if err == nil {
 		err = writeJSONLine(w, node)
 	}
 	for num := 0; num < len(n.Ports) && err == nil; num++ {
 		p := &n.Ports[num]
-		port := jsonPortState{
-			kindPortState, jsonRef{id, mad.PortNum(num)}, encoded(p.PortInfo, &err), encoded(p.MlnxExtPortInfo, &err), p.PKeys,
+		port := jsonPortAttributes{
+			kindPortAttributes, jsonRef{id, mad.PortNum(num)}, encoded(p.PortInfo, &err), encoded(p.MlnxExtPortInfo, &err), p.PKeys,
 			encoded(p.SMInfo, &err), encoded(p.PerfClassPortInfo, &err), encoded(p.PortCounters, &err),
 			encoded(p.PortCountersExtended, &err), p.CountersTime.UTC(),
 		}

@@ -33,10 +33,10 @@ func (r *snapshotReader) record(line int, kind string, b []byte) (taken bool, er
 	switch kind {
 	case kindOmission:
 		read = decodeFor(r.omission)
-	case kindNodeState:
-		read = decodeFor(r.nodeState)
-	case kindPortState:
-		read = decodeFor(r.portState)
+	case kindNodeAttributes:
+		read = decodeFor(r.nodeAttributes)
+	case kindPortAttributes:
+		read = decodeFor(r.portAttributes)
 	case kindLinearRoutes:
 		read = decodeFor(r.linearRoutes)
 	case kindEnd:
@@ -105,7 +105,7 @@ func (r *snapshotReader) omission(line int, o *jsonOmission) error {
 	return err
 }
 
-// stateOf returns the state of the node that has the given port. Its Ports is nil until its NodeState has been read.
+// stateOf returns the state of the node that has the given port. Its Ports is nil until its NodeAttributes has been read.
 func (r *snapshotReader) stateOf(line int, port portRef) (*Node, *NodeState, error) {
 	at, err := r.find(line, port)
 	if err != nil {
@@ -116,7 +116,7 @@ func (r *snapshotReader) stateOf(line int, port portRef) (*Node, *NodeState, err
 	return &r.t.Nodes[at.Node], &s.Nodes[at.Node], nil
 }
 
-func (r *snapshotReader) nodeState(line int, j *jsonNodeState) error {
+func (r *snapshotReader) nodeAttributes(line int, j *jsonNodeAttributes) error {
 	n, state, err := r.stateOf(line, portRef{id: j.ID})
 	info, switchInfo := decoded[smp.NodeInfo](j.NodeInfo, &err), decoded[smp.SwitchInfo](j.SwitchInfo, &err)
 	firmware := decoded[mellanox.GeneralInfo](j.GeneralInfo, &err)
@@ -124,29 +124,31 @@ func (r *snapshotReader) nodeState(line int, j *jsonNodeState) error {
 	case err != nil:
 		return err
 	case state.Ports != nil:
-		return fmt.Errorf("node %.80q has a second NodeState", j.ID)
+		return fmt.Errorf("node %.80q has a second NodeAttributes", j.ID)
 	case info == nil || info.NodeGUID != n.GUID || info.NodeType != n.Type || int(info.NumPorts) != n.numPorts():
 		return fmt.Errorf("node %.80q has no NodeInfo, or one with another GUID, type or number of ports", j.ID)
+	case j.Route == nil: // which must not pass for the route to the local node
+		return fmt.Errorf("node %.80q has no Route", j.ID)
 	case switchInfo != nil && n.Type != smp.Switch:
 		return fmt.Errorf("node %.80q has a SwitchInfo and is no switch", j.ID)
 	}
-	*state = NodeState{Route: j.Route, NodeInfo: *info, SwitchInfo: switchInfo, GeneralInfo: firmware, Ports: make([]PortState, len(n.Ports))}
+	*state = NodeState{Route: *j.Route, NodeInfo: *info, SwitchInfo: switchInfo, GeneralInfo: firmware, Ports: make([]PortState, len(n.Ports))}
 	return nil
 }
 
-func errNoNodeState(id string) error {
-	return fmt.Errorf("node %.80q has no NodeState before this line: the file is damaged", id)
+func errNoNodeAttributes(id string) error {
+	return fmt.Errorf("node %.80q has no NodeAttributes before this line: the file is damaged", id)
 }
 
-func (r *snapshotReader) portState(line int, j *jsonPortState) error {
+func (r *snapshotReader) portAttributes(line int, j *jsonPortAttributes) error {
 	_, state, err := r.stateOf(line, j.ref())
 	switch {
 	case err != nil:
 		return err
 	case state.Ports == nil:
-		return errNoNodeState(j.ID)
+		return errNoNodeAttributes(j.ID)
 	case !state.Ports[j.PortNum].isEmpty():
-		return fmt.Errorf("%v has a second PortState", j.ref())
+		return fmt.Errorf("%v has a second PortAttributes", j.ref())
 	case len(j.PKeys) > MaxPKeys:
 		return fmt.Errorf("%v has more than the limit of %d P_Keys", j.ref(), MaxPKeys)
 	}
@@ -165,25 +167,25 @@ func decodeInto[T any, P mad.Ptr[T]](a *P, b hexBytes, err *error) { *a = decode
 
 func (r *snapshotReader) linearRoutes(line int, j *jsonLinearRoutes) error {
 	n, state, err := r.stateOf(line, portRef{id: j.ID})
-	switch r.routes += len(j.Ports); {
+	switch r.routes += len(j.ExitPorts); {
 	case err != nil:
 		return err
 	case state.Ports == nil:
-		return errNoNodeState(j.ID)
+		return errNoNodeAttributes(j.ID)
 	case n.Type != smp.Switch:
 		return fmt.Errorf("node %.80q has routes and is no switch", j.ID)
 	case j.FirstLID != len(state.LinearRoutes):
 		return fmt.Errorf("the routes of %.80q go on at LID %d, not %d: the file is damaged", j.ID, j.FirstLID, len(state.LinearRoutes))
-	case j.FirstLID+len(j.Ports) > int(mad.MaxUnicastLID)+1:
+	case j.FirstLID+len(j.ExitPorts) > int(mad.MaxUnicastLID)+1:
 		return fmt.Errorf("the routes of %.80q go beyond the unicast LIDs", j.ID)
 	case r.routes > MaxRoutes:
 		return errTooManyRoutes
 	}
 	// A table of several records gets its room at once, so that none is left over.
-	if info := state.SwitchInfo; j.FirstLID == 0 && len(j.Ports) == routesPerRecord && info != nil {
+	if info := state.SwitchInfo; j.FirstLID == 0 && len(j.ExitPorts) == routesPerRecord && info != nil {
 		state.LinearRoutes = slices.Grow(state.LinearRoutes, int(min(info.LinearFDBTop, mad.MaxUnicastLID))+1)
 	}
-	for _, port := range j.Ports {
+	for _, port := range j.ExitPorts {
 		state.LinearRoutes = append(state.LinearRoutes, mad.PortNum(port))
 	}
 	return nil
@@ -213,8 +215,11 @@ func (r *snapshotReader) checkWhole() (err error) {
 			return errorAt(r.end, "the snapshot was written with %d of %s, and the file holds %d: it is damaged", want.Int(), field.Name, n.Int())
 		}
 	}
-	if got.NodeState != got.Node {
-		return errorAt(r.end, "only %d of %s have a NodeState: the file is damaged", got.NodeState, Count(got.Node, "node"))
+	if got.NodeAttributes != got.Node {
+		return errorAt(r.end, "only %d of %s have NodeAttributes: the file is damaged", got.NodeAttributes, Count(got.Node, "node"))
+	}
+	if e, err := disagreement(&r.t); err != nil {
+		return errorAt(r.nodes[e.Node].line, "%v %w: the file contradicts itself", r.ref(e), err)
 	}
 	local, err := r.find(r.header, r.local)
 	if err == nil && local.Port == 0 && r.t.Nodes[local.Node].Type != smp.Switch {

@@ -42,7 +42,7 @@ func TestTooManyRoutesAreNotRead(t *testing.T) {
 	}
 	r.t.State = &State{Nodes: []NodeState{{Ports: make([]PortState, 2)}}}
 	for lid, want := range []error{nil, errTooManyRoutes} {
-		if err := r.linearRoutes(2, &jsonLinearRoutes{ID: "leaf", FirstLID: lid, Ports: hexBytes{1}}); !errors.Is(err, want) {
+		if err := r.linearRoutes(2, &jsonLinearRoutes{ID: "leaf", FirstLID: lid, ExitPorts: hexBytes{1}}); !errors.Is(err, want) {
 			t.Errorf("LID %d: got %v, want %v", lid, err, want)
 		}
 	}
