@@ -119,7 +119,7 @@ func TestMulticastRoutes(t *testing.T) {
 				group := joinGroup(t, c, n)
 				named, bare = append(named, fmt.Sprintf("%v [1 4] [%v]", group.MLID, group.MGID)), append(bare, fmt.Sprintf("%v [1 4] []", group.MLID))
 			}
-			line := func(e fabric.MulticastRoute) string { return fmt.Sprint(e.LID, " ", e.Ports, " ", e.MGIDs) }
+			line := func(e fabric.MulticastRoute) string { return fmt.Sprintf("%v %d %v", e.LID, e.Ports, e.MGIDs) }
 			wantRows(t, must(r.MulticastRoutes(t.Context(), fabric.Target{Name: "s2"})), line, named...)
 
 			remove := must(r.AddRule(sim.Rule{Class: mad.ClassSA, Drop: true}))
