@@ -19,7 +19,8 @@ import (
 type Faults struct {
 	Seed uint64
 	// Loss, Duplicate and Reorder are probabilities, from 0 to 1. A reordered packet is held back
-	// for one to two times Delay or 100 µs, whichever is longer, so that later ones pass it.
+	// for one to two times Delay or 100 µs, whichever is longer, so that later ones pass it. The
+	// built-in SA drops the duplicate of a request.
 	Loss, Duplicate, Reorder float64
 	// Delay is the time that each packet takes, one way.
 	Delay time.Duration

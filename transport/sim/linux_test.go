@@ -92,6 +92,20 @@ func TestKernelResendsOnlyUnderALongTimeoutOrNone(t *testing.T) {
 	}
 }
 
+func TestKernelRegainsItsRetriesWithProgress(t *testing.T) {
+	onSmallTree(t, nil, func(t *testing.T, s subnet) {
+		client, server := s.kernels()
+		for _, inEachWindow := range []uint32{3, 68} {
+			must(s.AddRule(sim.Rule{Segment: inEachWindow, Count: 1, Drop: true}))
+		}
+		request, began := transfer(s.addr("host7"), mad.MethodGet, 1, pattern(70*segmentSize)), time.Now()
+		request.Retries = 1
+		check(client.Send(s.ctx, request))
+		s.recv(server)
+		equal(t, "time to arrive", time.Since(began), 4*time.Second)
+	})
+}
+
 func TestKernelTimeoutRunsWhileTheAnswerArrives(t *testing.T) {
 	onSmallTree(t, &sim.Config{Faults: sim.Faults{Delay: 100 * time.Millisecond}}, func(t *testing.T, s subnet) {
 		client, server := s.kernels()

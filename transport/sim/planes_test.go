@@ -53,3 +53,11 @@ func TestAPortLivesWhileAnyPlaneDoes(t *testing.T) {
 		fails(t, "path", errOf(sa.Get(s.ctx, alpha, toBeta)), sa.ErrNoRecords)
 	})
 }
+
+func TestAnAdapterDoesNotJoinItsPlanes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := start(t, must(fabric.ReadFile("testdata/multiplane.topo")), nil)
+		check(s.port(s.port("alpha", 1).Peer().GUID().String(), 4).Unplug()) // the cable between the two switches
+		equal(t, "nodes that the SM reaches", len(must(sa.GetTable[sa.NodeRecord](s.ctx, s.sa("alpha"), nil))), 3)
+	})
+}

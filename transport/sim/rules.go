@@ -39,7 +39,7 @@ type Rule struct {
 	// The actions.
 
 	Drop      bool
-	Duplicate bool
+	Duplicate bool // as in [Faults]
 	Delay     time.Duration
 	// Corrupt may change any of the MAD's bytes. The receiver takes them for good, as it would from
 	// a faulty peer.

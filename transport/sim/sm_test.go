@@ -394,6 +394,7 @@ func TestViolationsAreCountedAndReported(t *testing.T) {
 			return [2]uint16{info.PKeyViolations, info.QKeyViolations}
 		}
 		equal(t, "the outsider's violations behind its switch", violations(), [2]uint16{0, 1})
+		equal(t, "its switch's count", must(pma.Get[pma.PortCounters](s.ctx, s.pma("host0"), s.addr("leaf2"), 1)).PortXmitConstraintErrors, 1)
 		check(s.setPort(c, s.route("leaf2"), 1, func(p *smp.PortInfo) { p.PartitionEnforcementOutbound = false }))
 		equal(t, "to an outsider whose switch enforces nothing", reaches("host1", "host4", 5, 0), false)
 		equal(t, "its violations then", violations(), [2]uint16{1, 1})

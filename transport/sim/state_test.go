@@ -205,6 +205,15 @@ func TestForwardingEntriesStayAsSet(t *testing.T) {
 	})
 }
 
+func TestAnEntryAboveTheSubnetsLIDsOutlastsASweep(t *testing.T) {
+	onSmallTree(t, nil, func(t *testing.T, s subnet) {
+		check(s.port("leaf0", 0).SetForwarding(100, 2))
+		check(s.port("host7", 1).Unplug())
+		routes := must(s.smp("host0").LinearRoutes(s.ctx, s.route("leaf0")))
+		equal(t, "entries from LID 99", routes[99:], []mad.PortNum{smp.NoPort, 2})
+	})
+}
+
 func TestStateThatANodeCannotHoldIsRefused(t *testing.T) {
 	onSmallTree(t, nil, func(t *testing.T, s subnet) {
 		host, leaf := s.port("host0", 0), s.port("leaf0", 0)

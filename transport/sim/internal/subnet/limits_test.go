@@ -101,3 +101,27 @@ func TestReportsBeyondTheBacklogAreDropped(t *testing.T) {
 		}
 	})
 }
+
+func TestReportsThatWaitEndWithTheirSubscription(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := startManager(t, must(fabric.FatTree(4, nil)))
+		err := errors.Join(
+			subscribeTo(m, 1, smp.TrapGIDInService, mad.AnyProducer, 1),
+			subscribeTo(m, 1, smp.TrapGIDOutOfService, mad.AnyProducer, 1),
+			m.fabric.Change(func() error {
+				for _, trap := range []mad.Trap{smp.TrapGIDInService, smp.TrapGIDInService, smp.TrapGIDOutOfService} {
+					m.announcePort(trap, m.port)
+				}
+				m.sendReports()
+				return nil
+			}),
+			subscribeTo(m, 1, smp.TrapGIDInService, mad.AnyProducer, 0),
+		)
+		time.Sleep(time.Minute)
+		m.fabric.Lock()
+		defer m.fabric.Unlock()
+		if sent := m.requests.sent[m.byLID(1)]; err != nil || sent != 2 {
+			t.Errorf("%d Reports were sent, want the one that had left and the other subscription's: %v", sent, err)
+		}
+	})
+}
