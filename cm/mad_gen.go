@@ -131,12 +131,13 @@ func (v *PortSpace) UnmarshalText(text []byte) error {
 }
 
 var schemaREQ = mad.Schema{
-	Name:    "REQ",
-	Class:   0x07,
-	ID:      0x0010,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(REQ) },
+	Name:         "REQ",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0010,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(REQ) },
 	Fields: []mad.Field{
 		{Name: "LocalCommID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "VendorID", Offset: 40, Width: 24, Kind: mad.KindHex},
@@ -202,12 +203,13 @@ func (a REQ) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
 func (a *REQ) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaMRA = mad.Schema{
-	Name:    "MRA",
-	Class:   0x07,
-	ID:      0x0011,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(MRA) },
+	Name:         "MRA",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0011,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(MRA) },
 	Fields: []mad.Field{
 		{Name: "LocalCommID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "RemoteCommID", Offset: 32, Width: 32, Kind: mad.KindHex},
@@ -227,12 +229,13 @@ func (a MRA) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
 func (a *MRA) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaREJ = mad.Schema{
-	Name:    "REJ",
-	Class:   0x07,
-	ID:      0x0012,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(REJ) },
+	Name:         "REJ",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0012,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(REJ) },
 	Fields: []mad.Field{
 		{Name: "LocalCommID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "RemoteCommID", Offset: 32, Width: 32, Kind: mad.KindHex},
@@ -254,12 +257,13 @@ func (a REJ) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
 func (a *REJ) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaREP = mad.Schema{
-	Name:    "REP",
-	Class:   0x07,
-	ID:      0x0013,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(REP) },
+	Name:         "REP",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0013,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(REP) },
 	Fields: []mad.Field{
 		{Name: "LocalCommID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "RemoteCommID", Offset: 32, Width: 32, Kind: mad.KindHex},
@@ -292,12 +296,13 @@ func (a REP) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
 func (a *REP) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaRTU = mad.Schema{
-	Name:    "RTU",
-	Class:   0x07,
-	ID:      0x0014,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(RTU) },
+	Name:         "RTU",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0014,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(RTU) },
 	Fields: []mad.Field{
 		{Name: "LocalCommID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "RemoteCommID", Offset: 32, Width: 32, Kind: mad.KindHex},
@@ -315,12 +320,13 @@ func (a RTU) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
 func (a *RTU) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaDREQ = mad.Schema{
-	Name:    "DREQ",
-	Class:   0x07,
-	ID:      0x0015,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(DREQ) },
+	Name:         "DREQ",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0015,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(DREQ) },
 	Fields: []mad.Field{
 		{Name: "LocalCommID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "RemoteCommID", Offset: 32, Width: 32, Kind: mad.KindHex},
@@ -339,12 +345,13 @@ func (a DREQ) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
 func (a *DREQ) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaDREP = mad.Schema{
-	Name:    "DREP",
-	Class:   0x07,
-	ID:      0x0016,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(DREP) },
+	Name:         "DREP",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0016,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(DREP) },
 	Fields: []mad.Field{
 		{Name: "LocalCommID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "RemoteCommID", Offset: 32, Width: 32, Kind: mad.KindHex},
@@ -362,12 +369,13 @@ func (a DREP) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
 func (a *DREP) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaSIDRREQ = mad.Schema{
-	Name:    "SIDR_REQ",
-	Class:   0x07,
-	ID:      0x0017,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(SIDRREQ) },
+	Name:         "SIDR_REQ",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0017,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(SIDRREQ) },
 	Fields: []mad.Field{
 		{Name: "RequestID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "P_Key", Offset: 32, Width: 16, Kind: mad.KindHex},
@@ -386,12 +394,13 @@ func (a SIDRREQ) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) 
 func (a *SIDRREQ) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaSIDRREP = mad.Schema{
-	Name:    "SIDR_REP",
-	Class:   0x07,
-	ID:      0x0018,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(SIDRREP) },
+	Name:         "SIDR_REP",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0018,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(SIDRREP) },
 	Fields: []mad.Field{
 		{Name: "RequestID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "Status", Offset: 32, Width: 8, Kind: mad.KindEnum, Names: madgenNames_SIDRStatus},
@@ -416,12 +425,13 @@ func (a SIDRREP) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) 
 func (a *SIDRREP) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaLAP = mad.Schema{
-	Name:    "LAP",
-	Class:   0x07,
-	ID:      0x0019,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(LAP) },
+	Name:         "LAP",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x0019,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(LAP) },
 	Fields: []mad.Field{
 		{Name: "LocalCommID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "RemoteCommID", Offset: 32, Width: 32, Kind: mad.KindHex},
@@ -452,12 +462,13 @@ func (a LAP) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
 func (a *LAP) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaAPR = mad.Schema{
-	Name:    "APR",
-	Class:   0x07,
-	ID:      0x001a,
-	Size:    232,
-	MinSize: 232,
-	New:     func() mad.Attribute { return new(APR) },
+	Name:         "APR",
+	Class:        0x07,
+	ClassVersion: 2,
+	ID:           0x001a,
+	Size:         232,
+	MinSize:      232,
+	New:          func() mad.Attribute { return new(APR) },
 	Fields: []mad.Field{
 		{Name: "LocalCommID", Offset: 0, Width: 32, Kind: mad.KindHex},
 		{Name: "RemoteCommID", Offset: 32, Width: 32, Kind: mad.KindHex},

@@ -24,7 +24,7 @@ type Path struct {
 
 // REQ asks for a connection.
 //
-//mad:attribute class=ClassCM id=0x10 size=232
+//mad:attribute class=ClassCM version=2 id=0x10 size=232
 type REQ struct {
 	LocalCommID CommID `mad:"0,hex"`
 	// VendorID says whose options the MAD's modifier holds.
@@ -61,7 +61,7 @@ type REQ struct {
 
 // MRA says that a message has arrived, and that its answer will take longer than was asked.
 //
-//mad:attribute class=ClassCM id=0x11 size=232
+//mad:attribute class=ClassCM version=2 id=0x11 size=232
 type MRA struct {
 	LocalCommID    CommID       `mad:"0,hex"`
 	RemoteCommID   CommID       `mad:"4,hex"`
@@ -73,7 +73,7 @@ type MRA struct {
 
 // REJ refuses a connection, or gives up on one.
 //
-//mad:attribute class=ClassCM id=0x12 size=232
+//mad:attribute class=ClassCM version=2 id=0x12 size=232
 type REJ struct {
 	LocalCommID     CommID   `mad:"0,hex"`
 	RemoteCommID    CommID   `mad:"4,hex"`
@@ -90,7 +90,7 @@ type REJ struct {
 
 // REP accepts a [REQ].
 //
-//mad:attribute class=ClassCM id=0x13 size=232
+//mad:attribute class=ClassCM version=2 id=0x13 size=232
 type REP struct {
 	LocalCommID  CommID   `mad:"0,hex"`
 	RemoteCommID CommID   `mad:"4,hex"`
@@ -117,7 +117,7 @@ type REP struct {
 
 // RTU confirms a [REP]: the connection is ready to use.
 //
-//mad:attribute class=ClassCM id=0x14 size=232
+//mad:attribute class=ClassCM version=2 id=0x14 size=232
 type RTU struct {
 	LocalCommID  CommID    `mad:"0,hex"`
 	RemoteCommID CommID    `mad:"4,hex"`
@@ -127,7 +127,7 @@ type RTU struct {
 
 // DREQ asks to end a connection.
 //
-//mad:attribute class=ClassCM id=0x15 size=232
+//mad:attribute class=ClassCM version=2 id=0x15 size=232
 type DREQ struct {
 	LocalCommID  CommID `mad:"0,hex"`
 	RemoteCommID CommID `mad:"4,hex"`
@@ -139,7 +139,7 @@ type DREQ struct {
 
 // DREP answers a [DREQ].
 //
-//mad:attribute class=ClassCM id=0x16 size=232
+//mad:attribute class=ClassCM version=2 id=0x16 size=232
 type DREP struct {
 	LocalCommID  CommID    `mad:"0,hex"`
 	RemoteCommID CommID    `mad:"4,hex"`
@@ -149,7 +149,7 @@ type DREP struct {
 
 // SIDRREQ asks which queue pair offers a datagram service.
 //
-//mad:attribute class=ClassCM id=0x17 size=232 name=SIDR_REQ
+//mad:attribute class=ClassCM version=2 id=0x17 size=232 name=SIDR_REQ
 type SIDRREQ struct {
 	RequestID   CommID    `mad:"0,hex"`
 	PKey        mad.PKey  `mad:"4,name=P_Key"`
@@ -160,7 +160,7 @@ type SIDRREQ struct {
 
 // SIDRREP answers a [SIDRREQ].
 //
-//mad:attribute class=ClassCM id=0x18 size=232 name=SIDR_REP
+//mad:attribute class=ClassCM version=2 id=0x18 size=232 name=SIDR_REP
 type SIDRREP struct {
 	RequestID                   CommID     `mad:"0,hex"`
 	Status                      SIDRStatus `mad:"4"`
@@ -179,7 +179,7 @@ type SIDRREP struct {
 // LAP proposes an alternate path for a connection. Its fields are those of a [Path],
 // packed differently.
 //
-//mad:attribute class=ClassCM id=0x19 size=232
+//mad:attribute class=ClassCM version=2 id=0x19 size=232
 type LAP struct {
 	LocalCommID  CommID `mad:"0,hex"`
 	RemoteCommID CommID `mad:"4,hex"`
@@ -203,7 +203,7 @@ type LAP struct {
 
 // APR answers a [LAP].
 //
-//mad:attribute class=ClassCM id=0x1a size=232
+//mad:attribute class=ClassCM version=2 id=0x1a size=232
 type APR struct {
 	LocalCommID                 CommID    `mad:"0,hex"`
 	RemoteCommID                CommID    `mad:"4,hex"`

@@ -4,7 +4,7 @@ import "github.com/ibwire/ibwire/mad"
 
 // Info says what a node's congestion control can do.
 //
-//mad:attribute class=ClassCongestion id=0x11 size=3 name=CongestionInfo
+//mad:attribute class=ClassCongestion version=2 id=0x11 size=3 name=CongestionInfo
 type Info struct {
 	// Capabilities has bit 0 set if a switch can starve a port of credits. OpenSM has
 	// only the first of its two bytes.
@@ -16,7 +16,7 @@ type Info struct {
 
 // KeyInfo holds the key that protects the class.
 //
-//mad:attribute class=ClassCongestion id=0x12 size=14 name=CongestionKeyInfo
+//mad:attribute class=ClassCongestion version=2 id=0x12 size=14 name=CongestionKeyInfo
 type KeyInfo struct {
 	CCKey mad.Key `mad:"0,name=CC_Key"`
 	// ProtectBit makes a Get need the key, as a Set always does.
@@ -64,7 +64,7 @@ const (
 
 // SwitchSetting says when a switch marks packets with a FECN.
 //
-//mad:attribute class=ClassCongestion id=0x14 size=76 name=SwitchCongestionSetting
+//mad:attribute class=ClassCongestion version=2 id=0x14 size=76 name=SwitchCongestionSetting
 type SwitchSetting struct {
 	ControlMap SwitchControl `mad:"0,name=Control_Map"`
 	// VictimMask has the ports that mark packets even if they are only victims of congestion.
@@ -98,7 +98,7 @@ type PortSetting struct {
 // A block has 48 ports for ibccquery and 32 in OpenSM's header, so only the ports below 32
 // are in the same place for both.
 //
-//mad:attribute class=ClassCongestion id=0x15 size=192 min=128 name=SwitchPortCongestionSetting
+//mad:attribute class=ClassCongestion version=2 id=0x15 size=192 min=128 name=SwitchPortCongestionSetting
 type SwitchPortSetting struct {
 	Ports   [48]PortSetting `mad:"0,32"`
 	Unknown mad.Unknown
@@ -118,7 +118,7 @@ type SLSetting struct {
 // CASetting says how an adapter's port reacts to congestion. Linux's qib driver packs the
 // entries in 5 bytes each, which this type does not read.
 //
-//mad:attribute class=ClassCongestion id=0x16 size=132 name=CACongestionSetting
+//mad:attribute class=ClassCongestion version=2 id=0x16 size=132 name=CACongestionSetting
 type CASetting struct {
 	// PortControl has bit 0 set to slow down whole SLs, and not single queue pairs.
 	PortControl uint16 `mad:"0,hex,name=Port_Control"`
@@ -131,7 +131,7 @@ type CASetting struct {
 // ControlTable is a block of the delays that an adapter's port puts between packets. The
 // modifier counts blocks. [Client.ControlTable] reads them all.
 //
-//mad:attribute class=ClassCongestion id=0x17 size=132 name=CongestionControlTable
+//mad:attribute class=ClassCongestion version=2 id=0x17 size=132 name=CongestionControlTable
 type ControlTable struct {
 	// CCTILimit is the last index in use, in the whole table.
 	CCTILimit uint16    `mad:"0,name=CCTI_Limit"`
@@ -141,7 +141,7 @@ type ControlTable struct {
 
 // Timestamp is the clock by which a node's [Log] tells time.
 //
-//mad:attribute class=ClassCongestion id=0x18 size=4
+//mad:attribute class=ClassCongestion version=2 id=0x18 size=4
 type Timestamp struct {
 	Timestamp uint32 `mad:"0"`
 	Unknown   mad.Unknown

@@ -22,7 +22,7 @@ const (
 // Unlike the other attributes it starts right after the key, so in a umad.Message its
 // first 32 bytes are in the ClassHeader.
 //
-//mad:attribute class=ClassCongestion id=0x13 size=220 offset=32 name=CongestionLog
+//mad:attribute class=ClassCongestion version=2 id=0x13 size=220 offset=32 name=CongestionLog
 type Log struct {
 	LogType         LogType   `mad:"0"`
 	CongestionFlags uint8     `mad:"1,hex"`

@@ -53,12 +53,13 @@ func (v LogType) MarshalText() ([]byte, error) {
 func (v *LogType) UnmarshalText(text []byte) error { return madgenParse(madgenField_LogType, v, text) }
 
 var schemaInfo = mad.Schema{
-	Name:    "CongestionInfo",
-	Class:   0x21,
-	ID:      0x0011,
-	Size:    3,
-	MinSize: 3,
-	New:     func() mad.Attribute { return new(Info) },
+	Name:         "CongestionInfo",
+	Class:        0x21,
+	ClassVersion: 2,
+	ID:           0x0011,
+	Size:         3,
+	MinSize:      3,
+	New:          func() mad.Attribute { return new(Info) },
 	Fields: []mad.Field{
 		{Name: "CongestionInfo", Offset: 0, Width: 16, Kind: mad.KindHex},
 		{Name: "ControlTableCap", Offset: 16, Width: 8, Kind: mad.KindUint},
@@ -75,12 +76,13 @@ func (a Info) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) }
 func (a *Info) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaKeyInfo = mad.Schema{
-	Name:    "CongestionKeyInfo",
-	Class:   0x21,
-	ID:      0x0012,
-	Size:    14,
-	MinSize: 14,
-	New:     func() mad.Attribute { return new(KeyInfo) },
+	Name:         "CongestionKeyInfo",
+	Class:        0x21,
+	ClassVersion: 2,
+	ID:           0x0012,
+	Size:         14,
+	MinSize:      14,
+	New:          func() mad.Attribute { return new(KeyInfo) },
 	Fields: []mad.Field{
 		{Name: "CC_Key", Offset: 0, Width: 64, Kind: mad.KindHex, Secret: true},
 		{Name: "CC_KeyProtectBit", Offset: 64, Width: 1, Kind: mad.KindBool},
@@ -99,12 +101,13 @@ func (a KeyInfo) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a) 
 func (a *KeyInfo) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaSwitchSetting = mad.Schema{
-	Name:    "SwitchCongestionSetting",
-	Class:   0x21,
-	ID:      0x0014,
-	Size:    76,
-	MinSize: 76,
-	New:     func() mad.Attribute { return new(SwitchSetting) },
+	Name:         "SwitchCongestionSetting",
+	Class:        0x21,
+	ClassVersion: 2,
+	ID:           0x0014,
+	Size:         76,
+	MinSize:      76,
+	New:          func() mad.Attribute { return new(SwitchSetting) },
 	Fields: []mad.Field{
 		{Name: "Control_Map", Offset: 0, Width: 32, Kind: mad.KindFlags, Names: madgenNames_SwitchControl},
 		{Name: "Victim_Mask", Offset: 32, Width: 256, Kind: mad.KindBytes},
@@ -130,12 +133,13 @@ func (a SwitchSetting) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil
 func (a *SwitchSetting) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaSwitchPortSetting = mad.Schema{
-	Name:    "SwitchPortCongestionSetting",
-	Class:   0x21,
-	ID:      0x0015,
-	Size:    192,
-	MinSize: 128,
-	New:     func() mad.Attribute { return new(SwitchPortSetting) },
+	Name:         "SwitchPortCongestionSetting",
+	Class:        0x21,
+	ClassVersion: 2,
+	ID:           0x0015,
+	Size:         192,
+	MinSize:      128,
+	New:          func() mad.Attribute { return new(SwitchPortSetting) },
 	Fields: []mad.Field{
 		{Name: "Ports", Offset: 0, Width: 32, Kind: mad.KindStruct, Count: 48, Fields: []mad.Field{
 			{Name: "Valid", Offset: 0, Width: 1, Kind: mad.KindBool},
@@ -157,12 +161,13 @@ func (a SwitchPortSetting) MarshalJSON() ([]byte, error) { return mad.AppendJSON
 func (a *SwitchPortSetting) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaCASetting = mad.Schema{
-	Name:    "CACongestionSetting",
-	Class:   0x21,
-	ID:      0x0016,
-	Size:    132,
-	MinSize: 132,
-	New:     func() mad.Attribute { return new(CASetting) },
+	Name:         "CACongestionSetting",
+	Class:        0x21,
+	ClassVersion: 2,
+	ID:           0x0016,
+	Size:         132,
+	MinSize:      132,
+	New:          func() mad.Attribute { return new(CASetting) },
 	Fields: []mad.Field{
 		{Name: "Port_Control", Offset: 0, Width: 16, Kind: mad.KindHex},
 		{Name: "Control_Map", Offset: 16, Width: 16, Kind: mad.KindHex},
@@ -185,12 +190,13 @@ func (a CASetting) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a
 func (a *CASetting) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaControlTable = mad.Schema{
-	Name:    "CongestionControlTable",
-	Class:   0x21,
-	ID:      0x0017,
-	Size:    132,
-	MinSize: 132,
-	New:     func() mad.Attribute { return new(ControlTable) },
+	Name:         "CongestionControlTable",
+	Class:        0x21,
+	ClassVersion: 2,
+	ID:           0x0017,
+	Size:         132,
+	MinSize:      132,
+	New:          func() mad.Attribute { return new(ControlTable) },
 	Fields: []mad.Field{
 		{Name: "CCTI_Limit", Offset: 0, Width: 16, Kind: mad.KindUint},
 		{Name: "Entries", Offset: 32, Width: 16, Kind: mad.KindStruct, Count: 64, Fields: []mad.Field{
@@ -210,12 +216,13 @@ func (a ControlTable) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil,
 func (a *ControlTable) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaTimestamp = mad.Schema{
-	Name:    "Timestamp",
-	Class:   0x21,
-	ID:      0x0018,
-	Size:    4,
-	MinSize: 4,
-	New:     func() mad.Attribute { return new(Timestamp) },
+	Name:         "Timestamp",
+	Class:        0x21,
+	ClassVersion: 2,
+	ID:           0x0018,
+	Size:         4,
+	MinSize:      4,
+	New:          func() mad.Attribute { return new(Timestamp) },
 	Fields: []mad.Field{
 		{Name: "Timestamp", Offset: 0, Width: 32, Kind: mad.KindUint},
 	},
@@ -231,13 +238,14 @@ func (a Timestamp) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &a
 func (a *Timestamp) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaLog = mad.Schema{
-	Name:    "CongestionLog",
-	Class:   0x21,
-	ID:      0x0013,
-	Offset:  32,
-	Size:    220,
-	MinSize: 220,
-	New:     func() mad.Attribute { return new(Log) },
+	Name:         "CongestionLog",
+	Class:        0x21,
+	ClassVersion: 2,
+	ID:           0x0013,
+	Offset:       32,
+	Size:         220,
+	MinSize:      220,
+	New:          func() mad.Attribute { return new(Log) },
 	Fields: []mad.Field{
 		{Name: "LogType", Offset: 0, Width: 8, Kind: mad.KindEnum, Names: madgenNames_LogType},
 		{Name: "CongestionFlags", Offset: 8, Width: 8, Kind: mad.KindHex},

@@ -24,7 +24,7 @@ const (
 
 // IOUnitInfo lists the slots of an I/O unit.
 //
-//mad:attribute class=ClassDevMgt id=0x10 size=132
+//mad:attribute class=ClassDevMgt version=1 id=0x10 size=132
 type IOUnitInfo struct {
 	// ChangeID grows whenever the controllers change.
 	ChangeID       uint16 `mad:"0"`
@@ -66,7 +66,7 @@ const (
 
 // IOControllerProfile describes the controller in the slot that the modifier names.
 //
-//mad:attribute class=ClassDevMgt id=0x11 size=128
+//mad:attribute class=ClassDevMgt version=1 id=0x11 size=128
 type IOControllerProfile struct {
 	GUID mad.GUID `mad:"0"`
 	// VendorID is where OpenSM and srp_daemon read it. Linux writes it one byte later, and
@@ -109,7 +109,7 @@ type ServiceEntry struct {
 
 // ServiceEntries holds up to four services of a controller. [ServicesModifier] says which.
 //
-//mad:attribute class=ClassDevMgt id=0x12 size=192
+//mad:attribute class=ClassDevMgt version=1 id=0x12 size=192
 type ServiceEntries struct {
 	Entries [4]ServiceEntry `mad:"0,384"`
 	Unknown mad.Unknown

@@ -50,12 +50,13 @@ func (v *Operations) UnmarshalText(text []byte) error {
 }
 
 var schemaIOUnitInfo = mad.Schema{
-	Name:    "IOUnitInfo",
-	Class:   0x06,
-	ID:      0x0010,
-	Size:    132,
-	MinSize: 132,
-	New:     func() mad.Attribute { return new(IOUnitInfo) },
+	Name:         "IOUnitInfo",
+	Class:        0x06,
+	ClassVersion: 1,
+	ID:           0x0010,
+	Size:         132,
+	MinSize:      132,
+	New:          func() mad.Attribute { return new(IOUnitInfo) },
 	Fields: []mad.Field{
 		{Name: "ChangeID", Offset: 0, Width: 16, Kind: mad.KindUint},
 		{Name: "MaxControllers", Offset: 16, Width: 8, Kind: mad.KindUint},
@@ -74,12 +75,13 @@ func (a IOUnitInfo) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &
 func (a *IOUnitInfo) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaIOControllerProfile = mad.Schema{
-	Name:    "IOControllerProfile",
-	Class:   0x06,
-	ID:      0x0011,
-	Size:    128,
-	MinSize: 128,
-	New:     func() mad.Attribute { return new(IOControllerProfile) },
+	Name:         "IOControllerProfile",
+	Class:        0x06,
+	ClassVersion: 1,
+	ID:           0x0011,
+	Size:         128,
+	MinSize:      128,
+	New:          func() mad.Attribute { return new(IOControllerProfile) },
 	Fields: []mad.Field{
 		{Name: "GUID", Offset: 0, Width: 64, Kind: mad.KindHex},
 		{Name: "VendorID", Offset: 64, Width: 24, Kind: mad.KindHex},
@@ -111,12 +113,13 @@ func (a IOControllerProfile) MarshalJSON() ([]byte, error) { return mad.AppendJS
 func (a *IOControllerProfile) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
 var schemaServiceEntries = mad.Schema{
-	Name:    "ServiceEntries",
-	Class:   0x06,
-	ID:      0x0012,
-	Size:    192,
-	MinSize: 192,
-	New:     func() mad.Attribute { return new(ServiceEntries) },
+	Name:         "ServiceEntries",
+	Class:        0x06,
+	ClassVersion: 1,
+	ID:           0x0012,
+	Size:         192,
+	MinSize:      192,
+	New:          func() mad.Attribute { return new(ServiceEntries) },
 	Fields: []mad.Field{
 		{Name: "Entries", Offset: 0, Width: 384, Kind: mad.KindStruct, Count: 4, Fields: []mad.Field{
 			{Name: "Name", Offset: 0, Width: 320, Kind: mad.KindText},
