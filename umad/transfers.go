@@ -16,6 +16,7 @@ type transfers struct {
 	*link
 	requester *requester
 	server    *server
+	lateness  time.Duration // of the timer
 
 	mu      sync.Mutex // guards what follows, and every exchange
 	closed  bool
@@ -27,6 +28,7 @@ type transfers struct {
 
 func (t *transfers) init(l *link, r *requester, s *server) {
 	t.link, t.requester, t.server = l, r, s
+	t.lateness = latenessOf(l.conn)
 	t.outbox.sender = l.newErrand(t.emptyOutbox)
 }
 
@@ -265,9 +267,9 @@ func (t *transfers) wakeFor(x *exchange, now time.Time) {
 	}
 	t.timerAt = at
 	if t.timer == nil {
-		t.timer = time.AfterFunc(at.Sub(now), t.expire)
+		t.timer = time.AfterFunc(at.Add(t.lateness).Sub(now), t.expire)
 	} else {
-		t.timer.Reset(at.Sub(now))
+		t.timer.Reset(at.Add(t.lateness).Sub(now))
 	}
 }
 

@@ -188,6 +188,16 @@ func seedsOf(conn Conn) (tid uint32, spread uint64) {
 	return rand.Uint32(), scramble(uint64(time.Now().UnixNano()))
 }
 
+// latenessOf returns how late an Agent's RMPP timer fires: on the simulator, by
+// up to 66 µs that follow from the seed. In fake time both ends' timers, or a
+// timer and a packet, would often be due at one instant, and so race.
+func latenessOf(conn Conn) time.Duration {
+	if seeded, ok := conn.(interface{ RandomSeed() uint64 }); ok {
+		return 1 + time.Duration(uint16(seeded.RandomSeed()))
+	}
+	return 0
+}
+
 // spreadOf returns a number from 0 to 1 for a request. It follows from what is
 // asked of whom, and not from the TID, which depends on which caller came first.
 func spreadOf(seed uint64, request *Packet) float64 {
