@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/roundtrip"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -137,7 +138,8 @@ func (c *Client) explain(ctx context.Context, req request, err error) error {
 	switch trusted := c.config.SMKey != 0; {
 	case errors.Is(op.Err, umad.ErrTimeout):
 		if port, err := c.sm.localPort(ctx, 0); err == nil && port.State != mad.PortActive {
-			op.Err = fmt.Errorf("%w; port %d of %s is %v", op.Err, port.Port, port.Device, port.State)
+			which := fmt.Sprintf("port %d of %s", port.Port, mad.Printable(port.Device))
+			op.Err = fmt.Errorf("%w; %w", op.Err, roundtrip.NotUp(which, port.State))
 		} else if trusted {
 			op.Err = fmt.Errorf("%w (an SA also stays silent when the SM_Key is wrong)", op.Err)
 		}

@@ -40,10 +40,17 @@ func TestLossyTransfer(t *testing.T) {
 				}))
 			})
 		}
+		room := mad.Size - vendor.Class.DataOffset()
+		segments := float64(seeds) * float64((transferSize+room-1)/room)
+		dataEach, packetsEach := float64(data.Load())/segments, float64(packets.Load())/segments
 		if *report {
-			room := mad.Size - vendor.Class.DataOffset()
-			segments := float64(seeds) * float64((transferSize+room-1)/room)
-			fmt.Printf("BenchmarkLoss/%d %d %f s %f data %f packets\n", percent, seeds, worst.Seconds(), float64(data.Load())/segments, float64(packets.Load())/segments)
+			fmt.Printf("BenchmarkLoss/%d %d %f s %f data %f packets\n", percent, seeds, worst.Seconds(), dataEach, packetsEach)
+		}
+		// A segment needs 1/(1-loss) sends on average. Repeating whole windows would
+		// cost many times the loss, and waiting out a timeout for each would take minutes.
+		loss := float64(percent) / 100
+		if dataEach < 1+loss/2 || dataEach > 1+3*loss || packetsEach > 1.2+7*loss || worst.Seconds() > 15*loss {
+			t.Errorf("%d%% loss: %v, with %.3f DATA packets and %.3f in all for each segment", percent, worst, dataEach, packetsEach)
 		}
 	}
 }
