@@ -1,6 +1,7 @@
 package rmpp_test
 
 import (
+	"bytes"
 	"testing"
 	"time"
 
@@ -18,20 +19,19 @@ func FuzzMachines(f *testing.F) {
 		}
 		f.Add(script, uint8(16), mad.Class(stream[0].Data[1]) == mad.ClassSA)
 	}
+	messages := map[mad.Class][]byte{vendorClass: newMessage(vendorClass, 1000), mad.ClassSA: newMessage(mad.ClassSA, 1000)}
 	f.Fuzz(func(t *testing.T, script []byte, window uint8, isSA bool) {
 		class := vendorClass
 		if isSA {
 			class = mad.ClassSA
 		}
 		cfg := &rmpp.Config{Window: int(window), MaxMessage: 1 << 16}
-		s, r := newSender(t, newMessage(class, 1000), cfg), rmpp.NewReceiver(nil, cfg)
-		packet, now := newMessage(class, mad.Size-class.DataOffset()), epoch
-		for ; len(script) >= 13; script = script[13:] {
+		s, r := newSender(t, messages[class], cfg), rmpp.NewReceiver(nil, cfg)
+		packet, now := bytes.Clone(messages[class][:mad.Size]), epoch
+		for script = script[:min(len(script), 100*13)]; len(script) >= 13; script = script[13:] {
 			now = now.Add(time.Duration(script[0]) * time.Duration(script[0]) * time.Millisecond)
 			copy(packet[24:], script[1:13])
-			for i := class.DataOffset(); i < mad.Size; i++ {
-				packet[i] = byte(headerOf(packet).SegmentNumber) | 0x80
-			}
+			copy(packet[class.DataOffset():], bytes.Repeat([]byte{byte(headerOf(packet).SegmentNumber) | 0x80}, mad.Size))
 			for _, m := range []machine{s, r} {
 				m.Receive(now, packet)
 				if packets := due(m, now); len(packets) > 7 {

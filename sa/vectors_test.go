@@ -373,18 +373,25 @@ func TestServerAnswersAsOpenSM(t *testing.T) {
 
 func FuzzDecodeTable(f *testing.F) {
 	for _, e := range vectors.Tables(f) {
-		f.Add([]byte(e.Response))
+		const headers, records = 56, 3 // more would only be slower
+		b := []byte(e.Response)
+		f.Add(b[:min(len(b), headers+records*8*int(binary.BigEndian.Uint16(b[44:])))])
 	}
+	schemas := sa.Schemas()
 	f.Fuzz(func(t *testing.T, b []byte) {
 		var m umad.Message
 		if m.UnmarshalBinary(b) != nil || m.Header.Class != mad.ClassSA {
 			return
 		}
-		for _, s := range sa.Schemas() {
-			records, err := sa.DecodeTable(s, &m)
-			if stride := 8 * int(binary.BigEndian.Uint16(b[44:])); err == nil && m.RMPP && len(records)*stride != len(m.Data) {
-				t.Errorf("%d of %s, %d bytes apart, from %d bytes", len(records), s.Name, stride, len(m.Data))
+		s := schemas[int(m.Header.AttributeID)%len(schemas)]
+		for _, named := range schemas {
+			if named.ID == m.Header.AttributeID {
+				s = named
 			}
+		}
+		records, err := sa.DecodeTable(s, &m)
+		if stride := 8 * int(binary.BigEndian.Uint16(b[44:])); err == nil && m.RMPP && len(records)*stride != len(m.Data) {
+			t.Errorf("%d of %s, %d bytes apart, from %d bytes", len(records), s.Name, stride, len(m.Data))
 		}
 	})
 }
