@@ -40,6 +40,7 @@ func TestReceiverRefuses(t *testing.T) {
 		"Last over a segment":         {[][]byte{unannounced, withHeader(seg[4], setLength(221))}, 0, rmpp.StatusBadLength},
 		"segment 0":                   {[][]byte{seg[0], withHeader(seg[1], func(h *rmpp.Header) { h.SegmentNumber = 0 })}, 0, rmpp.StatusBadSegment},
 		"another message's segment 1": {[][]byte{seg[0], seg[1], other(seg[0])}, 0, rmpp.StatusUnspecified},
+		"segment 1 of a longer one":   {[][]byte{seg[0], seg[1], withHeader(seg[0], setLength(220*99))}, 0, rmpp.StatusUnspecified},
 		"another message's segment 2": {[][]byte{seg[0], seg[1], other(seg[1])}, 0, rmpp.StatusUnspecified},
 		"another one beyond a gap":    {[][]byte{seg[0], seg[4], other(seg[4])}, 0, rmpp.StatusUnspecified},
 	} {

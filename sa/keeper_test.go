@@ -336,3 +336,38 @@ func TestLeftoversAreRemovedAFewAtATime(t *testing.T) {
 		s.wantHeld(t, mad.AnyTrap)
 	})
 }
+
+func TestCheckIgnoresWhatChangedWhileItRan(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, n *subnet) {
+		s, turn := &trapSA{held: map[mad.InformInfo]umad.Addr{}}, make(chan struct{})
+		s.Server = n.serve(smLID, sa.HandleSet(s.set), sa.HandleGet(func(ctx context.Context, req *sa.Request[sa.InformInfoRecord], yield func(*sa.InformInfoRecord) bool) error {
+			turn <- struct{}{}
+			<-turn
+			defer func() { <-turn }()
+			return s.records(ctx, req, yield)
+		}))
+		c := n.client(nil)
+		steady, passing := subscribe(t, c, 64), subscribe(t, c, 65)
+		<-turn // the check has reached the SA
+		n.setDrop(func(from, _ mad.LID, _ []byte) bool { return from == smLID })
+		go func() { _ = passing.Close() }()
+		synctest.Wait()
+		turn <- struct{}{} // it lists 64 alone
+		synctest.Wait()
+		n.setDrop(nil)
+		subscribe(t, c, 65)
+		turn <- struct{}{}
+		wantEvents(t, steady, time.Second, "")
+	})
+}
+
+func TestLeaseIsRenewedAtEachThird(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, n *subnet) {
+		n.serve(smLID, sa.HandleSet(echo[sa.ServiceRecord]), sa.HandleDelete(echo[sa.ServiceRecord]))
+		c := n.client(&sa.Config{CheckInterval: -1})
+		must(c.KeepService(t.Context(), sa.ServiceRecord{ServiceLease: 30}))
+		if time.Sleep(61 * time.Second); c.Stats().Requests != 1+6 {
+			t.Errorf("%d requests in two leases", c.Stats().Requests)
+		}
+	})
+}

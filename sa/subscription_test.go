@@ -21,6 +21,7 @@ type trapSA struct {
 	mu     sync.Mutex
 	held   map[mad.InformInfo]umad.Addr
 	refuse bool
+	asked  int // to subscribe
 }
 
 func (n *subnet) serveTraps(lid mad.LID, withRecords bool) *trapSA {
@@ -40,6 +41,7 @@ func (s *trapSA) set(_ context.Context, req *sa.Request[mad.InformInfo]) (mad.In
 	key := info
 	key.Subscribe = 1
 	_, known := s.held[key]
+	s.asked += int(info.Subscribe)
 	switch {
 	case s.refuse, info.Subscribe == 0 && !known, info.TrapNumber == 256 && !req.Trusted:
 		return info, sa.ErrInvalidRequest
@@ -294,6 +296,9 @@ func TestRenewal(t *testing.T) {
 		s.restart(true)
 		n.port(clientLID).change(nil, umad.EventClientReregister)
 		wantEvents(t, sub, time.Minute, "error")
+		if synctest.Wait(); s.asked != 1+12 {
+			t.Errorf("it ended after %d refusals", s.asked-1)
+		}
 		s.restart(false)
 		subscribe(t, c, 65)
 		s.wantHeld(t, 65)

@@ -214,3 +214,34 @@ func TestSlowPeerThatAnswersEveryCopy(t *testing.T) {
 		time.Sleep(time.Until(freeAt))
 	})
 }
+
+func TestWhatIsAskedAgainAfterAnAbort(t *testing.T) {
+	for _, c := range []struct {
+		method mad.Method
+		status rmpp.Status
+		asked  uint64
+	}{
+		{mad.MethodGet, rmpp.StatusTooManyRetries, 3},
+		{mad.MethodGet, rmpp.StatusUnspecified, 3},
+		{mad.MethodGet, rmpp.StatusBadLength, 1},
+		{mad.MethodSet, rmpp.StatusUnspecified, 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPort()
+			p.play(func(sent umad.Packet) error {
+				if isPlain(sent.Data) {
+					abort := segment(reply(sent), rmpp.TypeAbort, 0, 0, 0)
+					abort.Data[27] = byte(c.status)
+					p.inbox <- segment(reply(sent), rmpp.TypeData, rmpp.FlagFirst, 1, 660)
+					p.inbox <- abort
+				}
+				return nil
+			})
+			a, m := newAgent(t, p, vendor, nil), get()
+			m.Header.Method = c.method
+			if err := a.Do(t.Context(), m, m); err == nil || a.Stats().Retries+1 != c.asked {
+				t.Errorf("%+v: %d retries, %v", c, a.Stats().Retries, err)
+			}
+		})
+	}
+}

@@ -176,3 +176,32 @@ func TestNoMoreIsPostedThanLinuxSends(t *testing.T) {
 		})
 	}
 }
+
+func TestPipelineRequestOvertakesNoneThatQueued(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, arrived := newPort(), make(chan byte, 4)
+		p.play(func(sent umad.Packet) error {
+			n := decode(sent).Data[0]
+			if n == 2 {
+				time.Sleep(time.Millisecond)
+			}
+			arrived <- n
+			return nil
+		})
+		a, requests := newAgent(t, p, vendor, &umad.Config{Window: 2}), umad.NewPipeline[byte](t.Context())
+		defer requests.Close()
+		for i := range byte(3) {
+			requests.Start(a, get(i), i)
+		}
+		for _, sent := range p.log() {
+			p.inbox <- reply(sent.Packet)
+		}
+		synctest.Wait() // request 2 is inside Send, and the window has room
+		requests.Start(a, get(3), 3)
+		for want := range byte(4) {
+			if got := <-arrived; got != want {
+				t.Errorf("request %d came in place of %d", got, want)
+			}
+		}
+	})
+}
