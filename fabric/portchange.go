@@ -162,8 +162,8 @@ func (p *portChange) apply() error {
 	switch {
 	case err != nil && !unanswered:
 		return err
-	case err == nil && p.severs && p.action == DisablePort && answer.PhysState == smp.PhysDisabled: // its last word
-		p.status.PortState, p.status.PhysState = answer.PortState, answer.PhysState
+	case err == nil && p.severs && p.action == DisablePort && answer.PhysState == smp.PhysDisabled:
+		p.status.PhysState = answer.PhysState // its last word, sent while the link was still up
 		return nil
 	}
 	switch readErr := p.readBack(); {

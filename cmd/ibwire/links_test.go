@@ -54,5 +54,6 @@ func TestPortCommand(t *testing.T) {
 	ibwire(t, small+"port leaf1 2 disable").exits(0).lines(2).prints("leaf1   10     2  Down   Disabled      -      -  host3    4     1")
 	ibwire(t, small+"port leaf1 2 reset --json").exits(0).lines(1).keys(0, "At Peer PortState PortPhysicalState Width Speed")
 	ibwire(t, small+"port host3 1 disable").exits(1).lines(0).says("host3", "leaf1", "only way", "--force")
+	ibwire(t, small+"port host3 1 disable --force --json").exits(0).keys(0, "At Peer PortPhysicalState").prints("Disabled")
 	ibwire(t, small+"port dr:0 1 disable --force").exits(0).prints("Disabled", "leaf0")
 }
