@@ -18,6 +18,9 @@ const (
 	closePatience   = 500 * time.Millisecond  // for closing what such a command has left open
 )
 
+// signalEcho is how long a further signal counts as the first.
+const signalEcho = 500 * time.Millisecond
+
 var errInterrupted = errors.New("interrupted")
 
 // unlessInterrupted returns what f returns, but waits for it only so long once

@@ -154,6 +154,16 @@ func TestSignalWhileAPipeIsStalled(t *testing.T) {
 			endsWith(t, cmd, unix.SIGTERM, 1)
 		})
 	}
+	t.Run("sent twice, as by timeout", func(t *testing.T) {
+		t.Parallel()
+		fifo := newFIFO(t)
+		cmd := program(t, "check --sim "+fifo)
+		must(0, cmd.Start())
+		defer must(os.OpenFile(fifo, os.O_WRONLY, 0)).Close()
+		must(0, cmd.Process.Signal(unix.SIGTERM))
+		time.Sleep(20 * time.Millisecond) // or the kernel merges the two
+		endsWith(t, cmd, unix.SIGTERM, 1)
+	})
 	t.Run("output", func(t *testing.T) {
 		t.Parallel()
 		fifo, pcap := newFIFO(t), filepath.Join(t.TempDir(), "x.pcap")
