@@ -137,12 +137,12 @@ func readMGIR(a *Agents, n *wire.Node, r *mellanox.MGIR) bool {
 	return true
 }
 
-// A healthy node: every one has the chip's sensor, and a switch also one for the air, fans and power supplies.
-const (
-	degree      mellanox.Temperature = 8
-	tachometers                      = 0b11110 // as on real switches, there is no number 0
-)
+const degree mellanox.Temperature = 8
 
+// tachometers are a switch's fans. They leave out number 0, so a client must read the list.
+const tachometers = 0b11110
+
+// readMTCAP lists the chip's sensor, and on a switch also one for the air.
 func readMTCAP(_ *Agents, n *wire.Node, r *mellanox.MTCAP) bool {
 	if *r = (mellanox.MTCAP{SensorCount: 1, SensorMap: 0b1}); n.Switch != nil {
 		r.SensorCount, r.SensorMap = 2, 0b11
