@@ -93,9 +93,10 @@ func (k *checker) checkManagers() {
 	var silence error
 	var unread []Omission
 	for _, o := range k.s.Omissions {
-		if o.Part == PartSA {
+		switch o.Part {
+		case PartSA:
 			silence = o.Err
-		} else if o.Part == PartSM {
+		case PartSM:
 			unread = append(unread, o)
 			others = append(others, fmt.Sprintf("; that of %v does not answer", k.t.Endpoint(o.At)))
 		}
