@@ -58,6 +58,9 @@ func TestStoredSnapshotOpensWhole(t *testing.T) {
 		t.Fatalf("got %v, want a partial snapshot", err)
 	}
 	sameSnapshot(t, everyRecord(), s)
+	if diff := cmp.Diff(fileText("version1.snapshot"), written(s.Write)); diff != "" {
+		t.Errorf("it is written otherwise (-stored +now):\n%s", diff)
+	}
 }
 
 func TestSnapshotSurvivesItsFile(t *testing.T) {

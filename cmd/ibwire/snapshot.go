@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"slices"
 	"sync"
 
@@ -38,6 +39,9 @@ status is 3.`,
 }
 
 func (a *app) snapshot(ctx context.Context, cfg *fabric.SnapshotConfig) error {
+	if a.getenv("GOGC") == "" { // nearly all that is read is kept, and by default the heap would grow to twice that
+		defer debug.SetGCPercent(debug.SetGCPercent(50))
+	}
 	_, client, err := a.connectFabric(ctx)
 	if err != nil {
 		return err

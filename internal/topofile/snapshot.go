@@ -2,9 +2,12 @@ package topofile
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/hex"
 	"fmt"
 	"io"
+	"slices"
+	"strconv"
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
@@ -137,17 +140,16 @@ func (h *hexBytes) UnmarshalText(text []byte) (err error) {
 }
 
 // encoded returns an attribute without its keys, or nil for nil. It leaves the first failure in err.
-func encoded[T any, P mad.Ptr[T]](a P, err *error) hexBytes {
+func encoded[T any, P mad.Ptr[T]](room []byte, a P, err *error) hexBytes {
 	if a == nil || *err != nil {
 		return nil
 	}
-	schema := a.Schema()
-	b, failure := a.AppendBinary(make([]byte, 0, schema.Size))
+	b, failure := a.AppendBinary(room[:0])
 	if failure != nil {
 		*err = failure
 		return nil
 	}
-	schema.Redact(b)
+	a.Schema().Redact(b)
 	return b
 }
 
@@ -241,19 +243,15 @@ func (l *limitedWriter) Write(b []byte) (int, error) {
 }
 
 func writeAttributes(w *bufio.Writer, id string, n *NodeState) (err error) {
-	node := jsonNodeAttributes{kindNodeAttributes, id, &n.Route, encoded(&n.NodeInfo, &err), encoded(n.SwitchInfo, &err), encoded(n.GeneralInfo, &err)}
+	node := jsonNodeAttributes{
+		kindNodeAttributes, id, &n.Route, encoded(nil, &n.NodeInfo, &err), encoded(nil, n.SwitchInfo, &err), encoded(nil, n.GeneralInfo, &err),
+	}
 	if err == nil {
 		err = writeJSONLine(w, node)
 	}
 	for num := 0; num < len(n.Ports) && err == nil; num++ {
-		p := &n.Ports[num]
-		port := jsonPortAttributes{
-			kindPortAttributes, jsonRef{id, mad.PortNum(num)}, encoded(p.PortInfo, &err), encoded(p.MlnxExtPortInfo, &err), p.PKeys,
-			encoded(p.SMInfo, &err), encoded(p.PerfClassPortInfo, &err), encoded(p.PortCounters, &err),
-			encoded(p.PortCountersExtended, &err), p.CountersTime.UTC(),
-		}
-		if err == nil && !p.isEmpty() {
-			err = writeJSONLine(w, port)
+		if p := &n.Ports[num]; !p.isEmpty() {
+			err = writePort(w, id, num, p)
 		}
 	}
 	for first := 0; first < len(n.LinearRoutes) && err == nil; first += routesPerRecord {
@@ -264,6 +262,48 @@ func writeAttributes(w *bufio.Writer, id string, n *NodeState) (err error) {
 		err = writeJSONLine(w, jsonLinearRoutes{kindLinearRoutes, id, first, ports})
 	}
 	return err
+}
+
+// writePort writes a jsonPortAttributes by hand, as these are most of a file, and the garbage of
+// encoding/json would double a large fabric's heap. An ID needs no escapes.
+func writePort(w *bufio.Writer, id string, num int, p *PortState) (err error) {
+	const longestUsual = 2048
+	if w.Available() < longestUsual {
+		err = w.Flush()
+	}
+	b := append(append(w.AvailableBuffer(), `{"Kind":"`+kindPortAttributes+`","ID":"`...), id...)
+	b = strconv.AppendInt(append(b, `","PortNum":`...), int64(num), 10)
+	b = appendAttribute(b, "PortInfo", p.PortInfo, &err)
+	b = appendAttribute(b, "MlnxExtPortInfo", p.MlnxExtPortInfo, &err)
+	if p.PKeys != nil {
+		b = append(b, `,"PKeys":[`...)
+		for _, pkey := range p.PKeys {
+			b = append(strconv.AppendUint(b, uint64(pkey), 10), ',')
+		}
+		b = append(bytes.TrimSuffix(b, []byte{','}), ']')
+	}
+	b = appendAttribute(b, "SMInfo", p.SMInfo, &err)
+	b = appendAttribute(b, "PerfClassPortInfo", p.PerfClassPortInfo, &err)
+	b = appendAttribute(b, "PortCounters", p.PortCounters, &err)
+	b = appendAttribute(b, "PortCountersExtended", p.PortCountersExtended, &err)
+	if !p.CountersTime.IsZero() && err == nil {
+		b, err = p.CountersTime.UTC().AppendText(append(b, `,"CountersTime":"`...))
+		b = append(b, '"')
+	}
+	if err == nil {
+		_, err = w.Write(append(b, "}\n"...))
+	}
+	return err
+}
+
+func appendAttribute[T any, P mad.Ptr[T]](b []byte, key string, a P, err *error) []byte {
+	if a == nil {
+		return b
+	}
+	b = append(append(append(b, `,"`...), key...), `":"`...)
+	// The bytes wait beyond the room that their digits will take.
+	b = slices.Grow(b, 3*mad.Size)
+	return append(hex.AppendEncode(b, encoded(b[len(b)+2*mad.Size:cap(b)], a, err)), '"')
 }
 
 func (p *PortState) isEmpty() bool {
