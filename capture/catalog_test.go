@@ -27,3 +27,13 @@ func TestOwnSchemaDecodesOnlyItsVersion(t *testing.T) {
 		}
 	}
 }
+
+func TestBuiltinSchemaDecodesOnlyItsVersion(t *testing.T) {
+	for version, isDecoded := range map[byte]bool{1: true, 2: false} {
+		b := [mad.Size]byte{1, byte(mad.ClassDevMgt), version, byte(mad.MethodGetResp), 17: 0x11}
+		m, err := capture.NewReader(strings.NewReader(fmt.Sprintf("%x\n", b)), nil).Next()
+		if err != nil || (m.Attribute != nil) != isDecoded || (m.Schema() != nil) != isDecoded {
+			t.Errorf("version %d gave %+v, %v", version, m, err)
+		}
+	}
+}

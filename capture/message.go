@@ -3,6 +3,7 @@ package capture
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ibwire/ibwire/internal/catalog"
@@ -64,7 +65,19 @@ func (m *Message) Schema() *mad.Schema {
 	}
 	var vendor mad.VendorHeader
 	_ = vendor.UnmarshalBinary(m.ClassHeader) // Find ignores the OUI in other classes
-	return catalog.Find(nil, m.Header.Class, vendor.OUI, m.Header.AttributeID)
+	return findSchema(nil, &m.Header, vendor.OUI)
+}
+
+// findSchema passes over the Schemas for other versions of h's class.
+func findSchema(own *mad.Catalog, h *mad.Header, oui mad.OUI) *mad.Schema {
+	otherVersion := func(s *mad.Schema) bool { return s.ClassVersion != 0 && s.ClassVersion != h.ClassVersion }
+	if found := own.Find(h.Class, oui, h.AttributeID); slices.ContainsFunc(found, otherVersion) {
+		own, _ = mad.NewCatalog(slices.DeleteFunc(slices.Clone(found), otherVersion)...) // they were valid before
+	}
+	if s := catalog.Find(own, h.Class, oui, h.AttributeID); s != nil && !otherVersion(s) {
+		return s
+	}
+	return nil
 }
 
 // fail keeps the first cause, of which later faults tend to be the effect.

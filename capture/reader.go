@@ -7,9 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
-	"github.com/ibwire/ibwire/internal/catalog"
 	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
@@ -203,16 +201,6 @@ func (r *Reader) deliver(m *Message, p *packet, runs []run) {
 		m.KeysZeroed = r.keys.zero(&own, runs)
 	}
 	m.Header, m.ClassHeader = p.Header, own.head[rawmad.ClassHeaderOffset(p.Class):]
-	m.decode(r.schemaOf(p), p, runs)
+	m.decode(findSchema(r.cfg.Catalog, &m.Header, p.oui()), p, runs)
 	r.ready = append(r.ready, m)
-}
-
-// schemaOf passes over the user's Schemas for other versions of p's class.
-func (r *Reader) schemaOf(p *packet) *mad.Schema {
-	own := r.cfg.Catalog
-	otherVersion := func(s *mad.Schema) bool { return s.ClassVersion != 0 && s.ClassVersion != p.ClassVersion }
-	if found := own.Find(p.Class, p.oui(), p.AttributeID); slices.ContainsFunc(found, otherVersion) {
-		own, _ = mad.NewCatalog(slices.DeleteFunc(slices.Clone(found), otherVersion)...) // they were valid before
-	}
-	return catalog.Find(own, p.Class, p.oui(), p.AttributeID)
 }
