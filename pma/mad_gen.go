@@ -207,6 +207,8 @@ func (a PortXmitDiscardDetails) MarshalJSON() ([]byte, error) { return mad.Appen
 // UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
 func (a *PortXmitDiscardDetails) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
 
+const _ = extendedSpeedsID // used in a directive, where linters do not look
+
 var schemaPortExtendedSpeedsCounters = mad.Schema{
 	Name:    "PortExtendedSpeedsCounters",
 	Class:   0x04,
@@ -233,6 +235,8 @@ func (a PortExtendedSpeedsCounters) MarshalJSON() ([]byte, error) { return mad.A
 
 // UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
 func (a *PortExtendedSpeedsCounters) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+const _ = extendedSpeedsID // used in a directive, where linters do not look
 
 var schemaPortExtendedSpeedsCountersRSFEC = mad.Schema{
 	Name:    "PortExtendedSpeedsCountersRSFEC",

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"go/ast"
+	"go/token"
 	"maps"
 	"slices"
 	"strings"
@@ -151,6 +152,9 @@ func (t *typeDecl) readArguments(a *attribute) error {
 				err = errors.New("cannot be 0")
 			}
 			number.set(v)
+			if t.declares(value) && !token.IsExported(value) {
+				a.constants = append(a.constants, value)
+			}
 			a.idIsNamed = a.idIsNamed || key == "id" && !startsWithDigit(value)
 		default:
 			err = errors.New("unknown argument; there are size, min, id, class, oui, version, offset and name")

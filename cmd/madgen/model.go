@@ -21,8 +21,9 @@ type attribute struct {
 	oui          uint32
 	id           uint16
 	hasID        bool
-	idIsNamed    bool // by a constant, which lets several layouts share it
-	offset       int  // bytes, as are the sizes
+	constants    []string // the unexported ones that the directive names
+	idIsNamed    bool     // by a constant, which lets several layouts share it
+	offset       int      // bytes, as are the sizes
 	size         int
 	minSize      int
 	fields       []*field

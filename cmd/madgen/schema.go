@@ -26,6 +26,9 @@ func emitSchemas(w *writer, m *model) {
 }
 
 func emitSchema(w *writer, a *attribute) {
+	for _, name := range a.constants {
+		w.line("const _ = %s // used in a directive, where linters do not look\n", name)
+	}
 	w.line("var schema%s = %s{\nName: %q,", a.goName, w.mad("Schema"), a.name)
 	for _, optional := range []struct {
 		format string

@@ -44,6 +44,12 @@ func (v Alarms) MarshalText() ([]byte, error) {
 // UnmarshalText reads what MarshalText returns, in any case.
 func (v *Alarms) UnmarshalText(text []byte) error { return madgenParse(madgenField_Alarms, v, text) }
 
+const _ = class // used in a directive, where linters do not look
+
+const _ = fmt // used in a directive, where linters do not look
+
+const _ = binary // used in a directive, where linters do not look
+
 var schemaEverything = mad.Schema{
 	Name:         "All_Things",
 	Class:        0x30,
@@ -90,6 +96,10 @@ func (a Everything) MarshalJSON() ([]byte, error) { return mad.AppendJSON(nil, &
 
 // UnmarshalJSON reads what MarshalJSON returns. A redacted key is an error.
 func (a *Everything) UnmarshalJSON(b []byte) error { return mad.ParseJSON(a, b) }
+
+const _ = class // used in a directive, where linters do not look
+
+const _ = fmt // used in a directive, where linters do not look
 
 var schemaEmpty = mad.Schema{
 	Name:         "Empty",
