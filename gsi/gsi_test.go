@@ -70,6 +70,9 @@ func TestOwnClassIsServedAndCaptured(t *testing.T) {
 	if _, err := gsi.Get[sample.AfterKey](ctx, c, to, 0); err == nil || !strings.Contains(err.Error(), "not an attribute of class 0x30") {
 		t.Errorf("an attribute of another class gave %v", err)
 	}
+	if stats := c.Stats(); stats.Requests != 3 {
+		t.Errorf("three requests went out, and Stats has %+v", stats)
+	}
 
 	must(0, recorder.Close())
 	want.Key, want.Slots[1].PIN = 0, 0

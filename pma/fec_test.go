@@ -83,6 +83,9 @@ func TestOptionalCountersAreSummedAndCleared(t *testing.T) {
 	if got := ok(pma.Get[pma.PortVLXmitWaitCounters](ctx, c, to, pma.AllPorts)); got.PortVLXmitWait != [16]uint16{2, 2, 65535} {
 		t.Errorf("got %v", got.PortVLXmitWait)
 	}
+	if stats := c.Stats(); stats.Requests != 2 {
+		t.Errorf("two requests went out, and Stats has %+v", stats)
+	}
 }
 
 func TestTotal(t *testing.T) {

@@ -72,9 +72,6 @@ func (o *output) json(v any) {
 	}
 }
 
-// escapeInvisible escapes, in encoded JSON, what must not reach a terminal.
-func escapeInvisible(encoded []byte) []byte { return wire.EscapeInvisible(encoded) }
-
 // A table is rows of cells under a heading, in aligned columns.
 type table struct {
 	indent string

@@ -90,7 +90,7 @@ func TestTooWideNamesTheField(t *testing.T) {
 func TestNoAllocationOnReuse(t *testing.T) {
 	eachSchema(t, func(t *testing.T, s *mad.Schema, random func(int) []byte) {
 		// The fields change between the two inputs, and the unknown bits do not.
-		first := random(s.Size + 8)
+		first := random(max(s.Size, min(s.Size+8, mad.Size)))
 		second := slices.Clone(first)
 		for f := range s.Leaves() {
 			wire.Put(second, f.Offset, 1, 1^wire.Get(first, f.Offset, 1))
