@@ -212,15 +212,12 @@ func TestToolsAgainstTheBuiltInSM(t *testing.T) {
 	check(t, leaf.SetCounter(pma.SymbolErrorCounter, 4321))
 	oneDump(t, f.Run("host3", "perfquery", leaf.LID().String(), "2")).agree(t, "leaf3", values{"SymbolErrorCounter": "4321"})
 
-	server := f.Command("host7", "ibping", "-S")
+	server := f.Command("host7", "stdbuf", "-oL", lab.Command(t, "ibping").Path, "-S", "-d")
 	server.Env = append(server.Env, "SIM_SET_ISSM=1")
-	lab.Spawn(t, server)
-	eventually(t, func() string {
-		if out, _ := f.Command("host3", "ibping", "-c", "1", lid).CombinedOutput(); !strings.Contains(string(out), "1 received") {
-			return "ibping printed:\n" + string(out)
-		}
-		return ""
-	})
+	lab.Spawn(t, server).Await("starting to serve") // libumad2sim crashes on a ping that comes sooner
+	if out := f.Run("host3", "ibping", "-c", "1", lid); !strings.Contains(out, "1 received") {
+		t.Errorf("ibping printed:\n%s", out)
+	}
 
 	// Our own client is not held to 256 bytes.
 	if nodes := must(sa.GetTable[sa.NodeRecord](soon(t), client(t, attach(t, f, "host3"), sa.NewClient), nil)); len(nodes) != 14 {
