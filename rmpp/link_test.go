@@ -225,3 +225,23 @@ func TestSenderAdaptsToASlowerPath(t *testing.T) {
 		t.Errorf("%d packets for 3000 segments, %v", segments, s.Err())
 	}
 }
+
+// A first ACK that is late, or stands in for a lost one, measures far too long a
+// round trip. The true ones that follow must not all be dismissed as too soon.
+func TestSenderRecoversFromAFalseFirstMeasurement(t *testing.T) {
+	message := newMessage(vendorClass, 200*216)
+	var slowest time.Duration
+	for seed := range uint64(50) {
+		packets, lossy := 0, randomFate(seed, 0.2, 0, 0)
+		took, _ := run(t, newSender(t, message, nil), rmpp.NewReceiver(nil, nil), func(p []byte) []time.Duration {
+			if packets++; packets <= 2 {
+				return []time.Duration{45 * time.Millisecond}
+			}
+			return lossy(p)
+		})
+		slowest = max(slowest, took)
+	}
+	if t.Log(slowest); slowest > 5*time.Second {
+		t.Error("that is too slow")
+	}
+}

@@ -12,6 +12,9 @@ import (
 // cause the next.
 const repeatsMeanLoss = 2
 
+// tooSoonMeansWrong is how many dismissed measurements in a row start the estimate afresh.
+const tooSoonMeansWrong = 2
+
 // A Sender sends one message. It is not safe for concurrent use.
 type Sender struct {
 	transfer
@@ -35,6 +38,7 @@ type Sender struct {
 
 	roundTrip time.Duration // smoothed; negative until measured
 	quickest  time.Duration
+	tooSoon   int    // measurements in a row that were dismissed as under half of quickest
 	timed     uint32 // the segment whose ACK gives the next measurement, or 0
 	timedAt   time.Time
 	lastSend  time.Time
@@ -116,8 +120,13 @@ func (s *Sender) advance(now time.Time, acked uint32) {
 		return
 	}
 	if s.timed != 0 && s.timed == s.repaired && now.Sub(s.timedAt) < s.quickest/2 {
-		// Too soon to answer the repeat: the first copy was late, not lost.
-		s.timed, s.repairUntil = 0, 0
+		// Too soon to answer the repeat: the first copy was late, not lost. But if
+		// that keeps happening, it is quickest that is wrong, having timed a lost ACK.
+		if s.tooSoon++; s.tooSoon < tooSoonMeansWrong {
+			s.timed, s.repairUntil = 0, 0
+		} else {
+			s.roundTrip = -1
+		}
 	}
 	s.repairDue = acked < s.repairUntil
 	s.probing = s.probing && s.repairDue
@@ -131,7 +140,7 @@ func (s *Sender) advance(now time.Time, acked uint32) {
 		s.quickest = min(s.quickest, sample)
 		// Falling fast undoes the creep below when its cause was loss.
 		s.roundTrip = min(s.roundTrip+(sample-s.roundTrip)/8, (s.roundTrip+sample)/2)
-		s.timed = 0
+		s.timed, s.tooSoon = 0, 0
 	case s.waitedOut && s.roundTrip >= 0:
 		// The ACK of a repeated segment measures nothing, so a path that has
 		// become slower would never be noticed. Creep towards it.

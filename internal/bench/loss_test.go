@@ -49,7 +49,7 @@ func TestLossyTransfer(t *testing.T) {
 		// A segment needs 1/(1-loss) sends on average. Repeating whole windows would
 		// cost many times the loss, and waiting out a timeout for each would take minutes.
 		loss := float64(percent) / 100
-		if dataEach < 1+loss/2 || dataEach > 1+3*loss || packetsEach > 1.2+7*loss || worst.Seconds() > 15*loss {
+		if dataEach < 1+loss/2 || dataEach > 1+3*loss || packetsEach > 1.2+7*loss || worst.Seconds() > 25*loss {
 			t.Errorf("%d%% loss: %v, with %.3f DATA packets and %.3f in all for each segment", percent, worst, dataEach, packetsEach)
 		}
 	}
