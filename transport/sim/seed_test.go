@@ -3,11 +3,13 @@ package sim_test
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/sa"
@@ -55,6 +57,106 @@ func TestOneSeedGivesOneRunForManyClients(t *testing.T) {
 		if crowd(t, features, 2) == first {
 			t.Errorf("another seed gave the same run with %+v", features)
 		}
+	}
+}
+
+// jobs are the things that this module does on a fabric. Each returns all that it found.
+var jobs = map[string]func(s subnet, port umad.Transport) string{
+	"discover and counters": fabricJob(func(s subnet, c *fabric.Client) string {
+		topology, err := c.Discover(s.ctx)
+		if topology == nil {
+			return err.Error()
+		}
+		readings, countersErr := c.Counters(s.ctx, topology)
+		return fmt.Sprint(topology.Nodes, topology.Failures, err, readings, countersErr)
+	}),
+	"check": fabricJob(func(s subnet, c *fabric.Client) string {
+		check(s.port("leaf1", 1).SetCounterRate(pma.SymbolErrorCounter, 1000))
+		return fmt.Sprint(c.Check(s.ctx, &fabric.CheckConfig{Interval: time.Second}))
+	}),
+	"trace": fabricJob(func(s subnet, c *fabric.Client) string {
+		return fmt.Sprint(c.Trace(s.ctx, fabric.Target{Name: "host3"}, fabric.Target{Name: "host6"}))
+	}),
+	"snapshot": fabricJob(func(s subnet, c *fabric.Client) string {
+		snapshot, err := c.Snapshot(s.ctx, &fabric.SnapshotConfig{Routes: true})
+		var file strings.Builder
+		if snapshot != nil {
+			check(snapshot.Write(&file))
+		}
+		return fmt.Sprint(&file, err)
+	}),
+	"tables": func(s subnet, port umad.Transport) (found string) {
+		c := closing(s, must(sa.NewClient(s.ctx, port, nil)))
+		found = fmt.Sprint(sa.GetTable[sa.PathRecord](s.ctx, c, nil))
+		for range 20 { // each time that the SA serves this, it makes another group
+			found += fmt.Sprint(c.JoinGroup(s.ctx, sa.MCMemberQuery{QKey: new(mad.QKey(1))}))
+		}
+		return found
+	},
+}
+
+func fabricJob(job func(subnet, *fabric.Client) string) func(subnet, umad.Transport) string {
+	return func(s subnet, port umad.Transport) string {
+		return job(s, closing(s, must(fabric.NewClient(s.ctx, port, nil))))
+	}
+}
+
+// The faults make ties. With no delay both ends' RMPP timers are due at one instant, 50 ms each way make an
+// ACK due with the first of them, and a duplicate arrives with its original.
+func TestOneSeedGivesOneResultForEveryJob(t *testing.T) {
+	for name, job := range jobs {
+		for faults, features := range map[string]umad.Features{
+			"loss=0.15,dup=0.2,seed=3":               {},
+			"loss=0.1,dup=0.2,delay=50ms,seed=6":     likeLinux,
+			"loss=0.15,reorder=0.1,delay=1ms,seed=2": {},
+		} {
+			results := map[string]bool{}
+			for range 4 {
+				onSmallTree(t, &sim.Config{Faults: must(sim.ParseFaults(faults))}, func(_ *testing.T, s subnet) {
+					found := job(s, s.openWith("host0", features))
+					results[fmt.Sprint(found, time.Now())] = true
+				})
+			}
+			if len(results) > 1 {
+				t.Errorf("%s with %s: %d results", name, faults, len(results))
+			}
+		}
+	}
+}
+
+func TestTheSAServesARequestOnceThoughItIsDuplicated(t *testing.T) {
+	onSmallTree(t, &sim.Config{Faults: sim.Faults{Duplicate: 1}}, func(t *testing.T, s subnet) {
+		c := s.sa("host0")
+		for range 200 {
+			must(c.JoinGroup(s.ctx, sa.MCMemberQuery{QKey: new(mad.QKey(1))}))
+		}
+		equal(t, "groups", len(must(sa.GetTable[sa.MCMemberRecord](s.ctx, c, nil))), 1+200)
+	})
+}
+
+// A server may answer a duplicate or drop it. The client must fare the same either way.
+func TestAnswersToOneTryShareTheirFate(t *testing.T) {
+	answered := func(answers int) (tids []mad.TID) {
+		onSmallTree(t, &sim.Config{Faults: sim.Faults{Seed: 1, Loss: 0.3}}, func(_ *testing.T, s subnet) {
+			client, server := s.bind(s.open("host0"), vendorBinding()), s.bind(s.open("host7"), vendorBinding(mad.MethodGet))
+			for tid := range mad.TID(40) {
+				check(client.Send(s.ctx, vendorPacket(s.addr("host7"), mad.MethodGet, tid/2, nil)))
+				if request, ok := s.recv(server); ok {
+					for range answers {
+						check(server.Send(s.ctx, vendorPacket(request.Addr, mad.MethodGetResp, headerOf(request).TID, nil)))
+					}
+				}
+				if _, ok := s.recv(client); ok {
+					tids = append(tids, tid)
+				}
+			}
+		})
+		return tids
+	}
+	once := answered(1)
+	equal(t, "tries that were answered, with three answers to each", answered(3), once)
+	if len(once) < 10 || len(once) > 30 {
+		t.Errorf("%d of 40 tries were answered, want about half", len(once))
 	}
 }
 
