@@ -114,3 +114,21 @@ func TestGroupNoticesStayInTheirPartition(t *testing.T) {
 		equal(t, "notices", [2]int{len(inside()), len(outside())}, [2]int{1, 0})
 	})
 }
+
+// The SM never sees the hosts leave, so it does not configure them again.
+func TestSwitchPortsFollowCablesThatMoveBetweenSweeps(t *testing.T) {
+	cfg := &sim.Config{SweepDelay: time.Second, Partitions: []sim.Partition{{PKey: 5, Full: []mad.GUID{hostGUID(2)}}}}
+	onSmallTree(t, cfg, func(t *testing.T, s subnet) {
+		host, facing, uplink, spine := s.port("host2", 1), s.port("leaf1", 1), s.port("leaf1", 4), s.port("leaf1", 4).Peer()
+		check(host.Unplug())
+		check(uplink.Unplug())
+		check(host.Connect(uplink))
+		check(facing.Connect(spine))
+		time.Sleep(2 * time.Second)
+		c := s.smp("host0")
+		for p, want := range map[sim.Port]bool{uplink: true, facing: false} {
+			info := must(smp.Get[smp.PortInfo](s.ctx, c, s.route("leaf1"), uint32(p.Num())))
+			equal(t, p.String()+" enforces", info.PartitionEnforcementInbound, want)
+		}
+	})
+}

@@ -213,6 +213,8 @@ func TestSMAdoptsAFreeLIDAndMendsATakenOne(t *testing.T) {
 		equal(t, "its record", must(sa.Get(s.ctx, s.sa("host0"), sa.NodeQuery{NodeDescription: new(mad.NewText("host1"))})).LID, 100)
 		check(s.setPort(c, host1, 0, func(p *smp.PortInfo) { p.LID = 3 }))
 		equal(t, "taken", s.lid("host1"), s.lid("host2"))
+		fromIt := sa.PathQuery{SGID: new(s.gid("host1")), DGID: new(s.gid("host7"))}
+		equal(t, "a path from it is reversible", must(sa.Get(s.ctx, s.sa("host0"), fromIt)).Reversible, false)
 		check(s.port("host7", 1).Unplug())
 		equal(t, "mended", s.lid("host1"), 100)
 	})

@@ -195,7 +195,7 @@ func (s *pathSearch) describePath(r *sa.PathRecord, from, to *pathEnd) bool {
 		most.lowerTo(capacity{l.speed, l.width, min(l.mtu, l.farMTU)})
 	}
 	most.lowerTo(s.link(dst).capacity)
-	_, r.Reversible = s.follow(dst, src, r.SLID)
+	r.Reversible = s.leadsBack(src, dst, r.SLID)
 	r.MTUSelector, r.RateSelector, r.PacketLifeTimeSelector = sa.SelectorExactly, sa.SelectorExactly, sa.SelectorExactly
 	r.MTU, r.Rate = lowerTo(most.mtu, q.MTU), slowerThan(mad.LinkRate(most.width, most.speed), q.Rate)
 	if src != dst {

@@ -1,6 +1,8 @@
 package subnet
 
 import (
+	"slices"
+
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim/internal/wire"
@@ -25,10 +27,10 @@ func (m *Manager) sweep() {
 	f.Clock.Stop(&m.sweepTimer)
 	m.sweeps++
 	var joined []*wire.Port
-	reached := m.explore()
+	reached, anyLeftOut := m.explore(), false
 	for _, p := range reached {
 		if err := m.lids.assign(p); err != nil {
-			m.of(p).reached = 0
+			m.of(p).reached, anyLeftOut = 0, true
 			if f.Log != nil {
 				f.Log.Warn("a port stays out of the subnet", "err", err)
 			}
@@ -46,7 +48,7 @@ func (m *Manager) sweep() {
 	}
 	m.isNew, m.partitions.pending = false, false
 	for _, p := range reached {
-		m.activate(p)
+		m.activate(p, anyLeftOut || p.HasPlanes())
 	}
 	m.routes = m.findRoutes()
 	f.Router = &router{routes: m.routes}
@@ -109,7 +111,9 @@ func (m *Manager) configure(p *wire.Port) {
 	}
 }
 
-func (m *Manager) activate(end *wire.Port) {
+// activate brings up an end port's links. It reads their far ends only if it must, as those cache misses
+// would be much of a large fabric's start: a far end can be outside the subnet only if mayLeadOut.
+func (m *Manager) activate(end *wire.Port, mayLeadOut bool) {
 	if m.of(end).reached != m.sweeps {
 		return
 	}
@@ -121,11 +125,14 @@ func (m *Manager) activate(end *wire.Port) {
 	exits := end.PhysicalPorts()
 	for i := range exits {
 		p := &exits[i]
-		if far := m.of(p).swept; far == nil || p.State == mad.PortActive || m.of(far.EndPort()).reached != m.sweeps {
+		far := m.of(p).swept
+		switch {
+		case far == nil || p.State == mad.PortActive || mayLeadOut && m.of(far.EndPort()).reached != m.sweeps:
 			continue
-		}
-		if end.Node.Switch != nil {
-			m.partitionSwitchPort(p)
+		case end.Node.Switch == nil && far.Node.Switch != nil:
+			m.partitionSwitchPort(far)
+		case end.Node.Switch != nil && (p.EnforcesInbound || p.EnforcesOutbound || !slices.Equal(p.PKeys(), wire.DefaultPKeys)):
+			m.partitionSwitchPort(p) // it may have faced something else before
 		}
 		p.SetState(mad.PortActive)
 	}

@@ -14,6 +14,8 @@ type view struct {
 	links    []link       // by the ports' Index
 	switches []switchView // by switch index
 	routes   *routes
+	// asRouted says that every switch forwards as routes does, with no entry from elsewhere.
+	asRouted bool
 }
 
 type switchView struct {
@@ -62,7 +64,7 @@ func (m *Manager) view() *view {
 	if v := m.lastView; v != nil && v.revision == f.Revision() {
 		return v
 	}
-	v := &view{revision: f.Revision(), links: make([]link, f.NumPorts), switches: make([]switchView, len(f.Switches)), routes: m.routes}
+	v := &view{revision: f.Revision(), links: make([]link, f.NumPorts), switches: make([]switchView, len(f.Switches)), routes: m.routes, asRouted: true}
 	for _, n := range f.Nodes {
 		links := v.links[n.Ports[0].Index:][:len(n.Ports)]
 		for i := range links {
@@ -74,6 +76,7 @@ func (m *Manager) view() *view {
 		}
 		if n.Switch != nil {
 			v.switches[n.Switch.Index] = switchView{n.Switch.Table.Clone(), links}
+			v.asRouted = v.asRouted && n.Switch.Table.IsRoutedUpTo(mad.LID(len(m.routes.lastSteps)-1))
 		}
 	}
 	m.lastView = v
@@ -132,4 +135,20 @@ func (w *walker) follow(src, dst *wire.Port, dlid mad.LID) ([]*link, bool) {
 		}
 	}
 	return nil, false
+}
+
+// leadsBack reports whether slid is routed from dst to src, given that follow found the way there.
+// The SM's own routes use cables both ways, which spares most queries the walk.
+func (w *walker) leadsBack(src, dst *wire.Port, slid mad.LID) bool {
+	if w.asRouted && !src.HasPlanes() && !dst.HasPlanes() && int(slid) < len(w.routes.lastSteps) {
+		last := src
+		if src.Node.Switch == nil {
+			last = w.link(src).far
+		}
+		if last != nil && w.routes.lastSteps[slid] == (step{switchIndex(last), last.Num}) {
+			return true
+		}
+	}
+	_, ok := w.follow(dst, src, slid)
+	return ok
 }

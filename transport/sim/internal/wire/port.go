@@ -110,6 +110,9 @@ func (p *Port) Managers() int {
 // AddManagers changes that number.
 func (p *Port) AddManagers(delta int) { p.edit().managers += delta }
 
+// HasPlanes reports whether p is one of several planes.
+func (p *Port) HasPlanes() bool { return p.firstPlane != 0 }
+
 // Lead returns the first of p's planes, or p if it has none.
 func (p *Port) Lead() *Port {
 	if p.firstPlane == 0 {

@@ -37,6 +37,11 @@ func (t *ForwardingTable) Clone() ForwardingTable {
 	return ForwardingTable{slices.Clone(t.blocks), t.Top, t.Routed}
 }
 
+// IsRoutedUpTo reports whether the Router gives every entry, and the switch forwards the LIDs up to top.
+func (t *ForwardingTable) IsRoutedUpTo(top mad.LID) bool {
+	return t.Routed && t.Top >= top && !slices.ContainsFunc(t.blocks, func(b *tableBlock) bool { return b != nil && b.written != 0 })
+}
+
 // NextHop returns the port by which the switch with the given index forwards dlid, or smp.NoPort.
 func (t *ForwardingTable) NextHop(r Router, sw uint16, dlid mad.LID) mad.PortNum {
 	if dlid == 0 || dlid > t.Top {
