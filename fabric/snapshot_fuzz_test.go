@@ -20,14 +20,14 @@ func FuzzReadSnapshot(f *testing.F) {
 	for _, text := range smallSnapshots() {
 		f.Add(text)
 	}
-	f.Fuzz(func(t *testing.T, text string) { readSoundSnapshot(t, text) })
+	f.Fuzz(func(t *testing.T, text string) { _, _ = readSoundSnapshot(t, text) })
 }
 
 func FuzzReadDatabase(f *testing.F) {
 	for _, section := range sectionPattern.FindAllString(fileText("small.db_csv"), -1) {
 		f.Add(section)
 	}
-	f.Fuzz(func(t *testing.T, text string) { readSoundSnapshot(t, text) })
+	f.Fuzz(func(t *testing.T, text string) { _, _ = readSoundSnapshot(t, text) })
 }
 
 // FuzzReplay is the slow one: what is read must survive its own file, and not upset the simulator.

@@ -28,7 +28,7 @@ func isEmptyRow(l line) bool { return !l.more && strings.Trim(l.text, `",;`+"\t 
 // A row is one line of a section, whose cells are found by the names of their columns.
 type row struct {
 	section string
-	columns map[string]int // by lower-case name
+	columns map[string]int // by lower-case name, and by each spelling that was asked for
 	width   int            // of the row of names
 	cells   []string
 	line    int
@@ -38,16 +38,25 @@ type row struct {
 	err error
 }
 
+// maxSkippedRow bounds a row of a section that is not read, which may be longer than other lines.
+const maxSkippedRow = 1 << 20
+
 // readSection calls use for each row up to the section's end, and returns how many there were.
 // With a nil use it only counts them.
 func readSection(in *lines, start line, r *row, use func(*row)) (rows int, err error) {
+	var rowStart int64
 	for continued := false; ; continued = in.last.more {
+		if !continued {
+			rowStart = in.size
+		}
 		l, err := in.next()
 		switch {
 		case errors.Is(err, io.EOF):
 			return 0, errorAt(start.number, "section %.80s has no end: the file is cut short", r.section)
 		case err != nil:
 			return 0, err
+		case continued && in.size-rowStart > maxSkippedRow:
+			return 0, errorAt(l.number, "the line is above the limit of %d KiB", maxSkippedRow>>10)
 		case continued || isEmptyRow(l):
 			continue
 		case sectionMark(l.text, "END_") == r.section:
@@ -137,7 +146,12 @@ func (r *row) fail(format string, args ...any) {
 
 // optionalText returns a cell of a column that some versions of ibdiagnet lack.
 func (r *row) optionalText(column string) (text string, present bool) {
-	i, present := r.columns[strings.ToLower(column)]
+	i, present := r.columns[column]
+	if !present {
+		if i, present = r.columns[strings.ToLower(column)]; present {
+			r.columns[column] = i // which spares each further row the conversion
+		}
+	}
 	if i == ambiguous {
 		r.fail("section %s has two columns %s", r.section, column)
 	}

@@ -69,6 +69,8 @@ func readDatabase(in *lines, l line) (*Topology, error) {
 	var err error
 	for ; err == nil; l, err = in.next() {
 		switch name := sectionMark(l.text, "START_"); {
+		case l.more:
+			return nil, onLine(l.number, errLongLine)
 		case name != "":
 			if err := d.readSection(in, l, name); err != nil {
 				return nil, err
