@@ -155,7 +155,8 @@ func (plan *partitionPlan) keepIndices(old *partitionPlan) {
 	}
 }
 
-// partition writes an end port's P_Keys, and those of the switch ports that face it.
+// partition writes an end port's P_Keys, and those of the switch ports that face it. Where the link is
+// not active yet, it leaves the latter to activate.
 func (m *Manager) partition(p *wire.Port) {
 	table := m.partitions.given[p]
 	if table == nil {
@@ -172,7 +173,7 @@ func (m *Manager) partition(p *wire.Port) {
 	}
 	planes := p.PhysicalPorts()
 	for i := range planes {
-		if far := m.of(&planes[i]).swept; far != nil && far.Node.Switch != nil {
+		if far := m.of(&planes[i]).swept; far != nil && planes[i].State == mad.PortActive && far.Node.Switch != nil {
 			m.partitionSwitchPort(far)
 		}
 	}
