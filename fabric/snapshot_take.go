@@ -17,6 +17,9 @@ type SnapshotConfig struct {
 	// Routes adds every switch's unicast forwarding table, which takes a request for each 64 LIDs of
 	// each switch.
 	Routes bool
+	// NoFirmware sends nothing in NVIDIA's vendor class. Set it under the C ibsim, which passes such a request
+	// to the program on the node. OpenSM crashes of it there.
+	NoFirmware bool
 }
 
 // Snapshot reads the fabric's state: its topology, as [Client.Discover] does, and then the subnet managers,
@@ -34,7 +37,10 @@ func (c *Client) Snapshot(ctx context.Context, cfg *SnapshotConfig) (*Snapshot, 
 	if err := s.Topology.localLinkDown(s.Local); err != nil {
 		return nil, fmt.Errorf("fabric: %w, so the fabric cannot be seen", err)
 	}
-	stages := []func(*Snapshot) error{call.readMissingPortInfo, call.readManagers, call.readCounters, call.readPKeys, call.readFirmware}
+	stages := []func(*Snapshot) error{call.readMissingPortInfo, call.readManagers, call.readCounters, call.readPKeys}
+	if cfg == nil || !cfg.NoFirmware {
+		stages = append(stages, call.readFirmware)
+	}
 	if cfg != nil && cfg.Routes {
 		stages = append(stages, call.readRoutes)
 	}

@@ -32,8 +32,14 @@ status is 3.`,
   ibwire --sim fabric.snapshot check`,
 		Args:              takes(0, 0),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              a.runs(func(ctx context.Context, _ []string) error { return a.snapshot(ctx, &cfg) }),
 	}
+	cmd.RunE = a.runs(func(ctx context.Context, _ []string) error {
+		if !cmd.Flags().Changed("no-firmware") {
+			cfg.NoFirmware = a.flags.ibsim
+		}
+		return a.snapshot(ctx, &cfg)
+	})
+	cmd.Flags().BoolVar(&cfg.NoFirmware, "no-firmware", false, "send nothing in NVIDIA's vendor class (the default with --ibsim, where it can crash OpenSM)")
 	cmd.Flags().BoolVar(&cfg.Routes, "routes", false, "also read every switch's unicast forwarding table")
 	return cmd
 }

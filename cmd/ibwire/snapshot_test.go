@@ -36,6 +36,11 @@ func TestSnapshotOfAHealthyFabric(t *testing.T) {
 	ibwire(t, small+"discover --diff", file).exits(0).lines(0)
 }
 
+func TestSnapshotWithoutFirmware(t *testing.T) {
+	ibwire(t, small+"snapshot").exits(0).prints(`"GeneralInfo":14`)
+	ibwire(t, small+"snapshot --no-firmware").exits(0).prints(`"GeneralInfo":0`)
+}
+
 func TestDatabaseIsSimulated(t *testing.T) {
 	const line = "--sim ../../fabric/testdata/small.db_csv "
 	ibwire(t, line+"sa NodeRecord --json").exits(0).lines(3)
