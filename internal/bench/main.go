@@ -42,7 +42,6 @@ var benchmarks = []benchmark{
 func main() {
 	small := flag.Bool("small", false, "use small fabrics, to try the command; the targets are not meant for them")
 	radix := flag.Int(childFlag, 0, "for the scale benchmark's own use: measure the fat tree of this `radix`")
-	snapshotRadix := flag.Int(snapshotFlag, 0, "the same for the snapshots benchmark, with this `radix`")
 	flag.Usage = func() {
 		var names []string
 		for _, b := range benchmarks {
@@ -55,8 +54,6 @@ func main() {
 	chosen := benchmarks
 	if *radix != 0 {
 		chosen = []benchmark{{childFlag, func(r *run) { measureFatTree(r, *radix) }}}
-	} else if *snapshotRadix != 0 {
-		chosen = []benchmark{{snapshotFlag, func(r *run) { measureSnapshot(r, *snapshotRadix) }}}
 	} else if flag.NArg() > 0 {
 		chosen = nil
 		for _, name := range flag.Args() {
@@ -69,7 +66,7 @@ func main() {
 			chosen = append(chosen, benchmarks[i])
 		}
 	}
-	if *radix == 0 && *snapshotRadix == 0 {
+	if *radix == 0 {
 		fmt.Printf("%s/%s, %d CPUs, %s\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
 		fmt.Println(heading)
 	}

@@ -1,94 +1,101 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/internal/lab"
 	"github.com/ibwire/ibwire/transport/sim"
 )
 
-// snapshotFlag is childFlag for the snapshot benchmark.
-const snapshotFlag = "measure-snapshot"
-
-// snapshotCost is what the snapshots of one simulated fat tree take.
+// snapshotCost is what one kind of snapshot of a simulated fat tree takes.
 type snapshotCost struct {
-	Ports, Entries float64
-	PeakMiB        float64 // of the simulator, one snapshot without routes, and its writing
-	// Taking includes writing the file, and loading includes starting the simulator.
-	TakeSeconds, LoadSeconds             float64
-	TakeRoutesSeconds, LoadRoutesSeconds float64
-	CheckRoutesSeconds                   float64
+	ports, entries float64
+	bytes          int64
+	// In seconds. Taking includes writing the file, and loading includes starting the simulator.
+	take, load, checkRoutes float64
 }
 
-func measureSnapshot(r *run, radix int) {
-	var c snapshotCost
+// measureSnapshot gives the median of some rounds.
+func measureSnapshot(r *run, radix int, routes bool, rounds int) (c snapshotCost) {
+	defer r.cleanUp()
 	topology, path := must(fabric.FatTree(radix, &fabric.FatTreeConfig{Levels: 3})), filepath.Join(r.TempDir(), "snapshot")
 	original := closing(r, must(sim.New(topology, nil)))
 	client := closing(r, must(fabric.NewClient(r.ctx, must(original.Open(0, nil)), nil)))
-	take := func(routes bool) float64 {
-		return seconds(func() {
-			file := must(os.Create(path))
-			r.check(must(client.Snapshot(r.ctx, &fabric.SnapshotConfig{Routes: routes})).Write(file))
-			r.check(file.Close())
-		})
+	timed := func(work func()) float64 {
+		var samples []float64
+		for range rounds {
+			runtime.GC()
+			samples = append(samples, seconds(work))
+		}
+		return median(samples)
 	}
-	var s *fabric.Snapshot
-	load := func() float64 {
-		var replay io.Closer
-		took := seconds(func() {
-			s = must(fabric.ReadSnapshotFile(path))
-			replay = must(sim.FromSnapshot(s, nil))
-		})
-		r.check(replay.Close())
-		if changes := fabric.Diff(topology, s.Topology); len(changes) > 0 {
-			r.Fatalf("the snapshot holds another fabric: %v", changes[0])
-		}
-		c.Ports, c.Entries = 0, 0
-		for _, n := range s.Nodes {
-			c.Ports, c.Entries = c.Ports+float64(n.NodeInfo.NumPorts), c.Entries+float64(len(n.LinearRoutes))
-		}
-		return took
-	}
-	c.TakeSeconds = take(false)
-	c.PeakMiB = mib(lab.PeakMemory(r, os.Getpid()))
-	c.LoadSeconds = load()
-	c.TakeRoutesSeconds = take(true)
-	c.LoadRoutesSeconds = load()
-	c.CheckRoutesSeconds = seconds(func() {
-		if findings := must(s.CheckRoutes(r.ctx)); len(findings) > 0 {
-			r.Fatalf("the routes are at fault: %v", findings[0])
-		}
+	c.take = timed(func() {
+		file := must(os.Create(path))
+		r.check(must(client.Snapshot(r.ctx, &fabric.SnapshotConfig{Routes: routes})).Write(file))
+		r.check(file.Close())
 	})
-	r.check(json.NewEncoder(r.out).Encode(c))
+	var s *fabric.Snapshot
+	c.load = timed(func() {
+		s = must(fabric.ReadSnapshotFile(path))
+		r.check(must(sim.FromSnapshot(s, nil)).Close())
+	})
+	if changes := fabric.Diff(topology, s.Topology); len(changes) > 0 {
+		r.Fatalf("the snapshot holds another fabric: %v", changes[0])
+	}
+	c.bytes = must(os.Stat(path)).Size()
+	for _, n := range s.Nodes {
+		c.ports, c.entries = c.ports+float64(n.NodeInfo.NumPorts), c.entries+float64(len(n.LinearRoutes))
+	}
+	if routes {
+		c.checkRoutes = timed(func() {
+			if findings := must(s.CheckRoutes(r.ctx)); len(findings) > 0 {
+				r.Fatalf("the routes are at fault: %v", findings[0])
+			}
+		})
+	}
+	return c
 }
 
-// snapshots measures each size once, as the larger takes most of a minute.
+// snapshotPeak returns the most memory that the command holds. It looks while the last mebibyte of the
+// output is unread, as the figure goes with the process.
+func snapshotPeak(r *run, radix int, size int64) int64 {
+	cmd := lab.Command(r, lab.BuildCLI(r), "--sim", fmt.Sprintf("fattree:%dx3", radix), "snapshot")
+	out := must(cmd.StdoutPipe())
+	r.check(cmd.Start())
+	must(io.CopyN(io.Discard, out, size-1<<20))
+	peak := lab.PeakMemory(r, cmd.Process.Pid)
+	must(io.Copy(io.Discard, out))
+	r.check(cmd.Wait())
+	return peak
+}
+
+// snapshots measures the larger fabric only once, as that takes a minute or more.
 func snapshots(r *run) {
 	radix := size(r, 56, 16)
-	measure := func(radix int) (c snapshotCost) {
-		r.check(json.Unmarshal([]byte(lab.Output(r, lab.Command(r, must(os.Executable()), "-"+snapshotFlag, fmt.Sprint(radix)))), &c))
-		return c
+	small, large := measureSnapshot(r, radix/2, false, rounds), measureSnapshot(r, radix, false, 1)
+	perPort := func(what string, ofLarge, ofSmall float64) {
+		r.ratio(fmt.Sprintf("time to %s per port, %.0f ports against %.0f", what, large.ports, small.ports),
+			ofLarge*1e6/large.ports, ofSmall*1e6/small.ports, " µs", atMost(inStep))
 	}
-	large, small := measure(radix), measure(radix/2)
-	perPort := func(what string, large1, small1 float64) {
-		r.ratio(fmt.Sprintf("%s per port, %.0f ports against %.0f", what, large.Ports, small.Ports),
-			large1*1e6/large.Ports, small1*1e6/small.Ports, " µs", atMost(inStep))
-	}
-	perPort("time to take", large.TakeSeconds, small.TakeSeconds)
-	perPort("time to load", large.LoadSeconds, small.LoadSeconds)
+	perPort("take", large.take, small.take)
+	perPort("load", large.load, small.load)
+	r.figure(fmt.Sprintf("peak MiB of the command, simulator included, %.0f ports", large.ports), mib(snapshotPeak(r, radix, large.bytes)), under(500))
 
 	// Tables grow faster than ports do, so the time that they add is set against their entries.
-	perEntry := func(what string, large1, small1 float64) {
-		r.ratio(fmt.Sprintf("%s per entry, %.0f million against %.0f", what, large.Entries/1e6, small.Entries/1e6),
-			large1*1e9/large.Entries, small1*1e9/small.Entries, " ns", atMost(inStep))
+	smallRoutes, largeRoutes := measureSnapshot(r, radix/2, true, rounds), measureSnapshot(r, radix, true, 1)
+	perEntry := func(what string, ofLarge, ofSmall float64) {
+		if min(ofLarge, ofSmall) <= 0 && !r.small {
+			r.Fatalf("routes added no time to %s: the machine is too busy", what)
+		}
+		r.ratio(fmt.Sprintf("routes: time to %s per entry, %s million against %s", what, number(largeRoutes.entries/1e6), number(smallRoutes.entries/1e6)),
+			ofLarge*1e9/largeRoutes.entries, ofSmall*1e9/smallRoutes.entries, " ns", atMost(inStep))
 	}
-	perEntry("routes: time to take", large.TakeRoutesSeconds-large.TakeSeconds, small.TakeRoutesSeconds-small.TakeSeconds)
-	perEntry("routes: time to load", large.LoadRoutesSeconds-large.LoadSeconds, small.LoadRoutesSeconds-small.LoadSeconds)
-	perEntry("routes: time to check", large.CheckRoutesSeconds, small.CheckRoutesSeconds)
-	r.figure(fmt.Sprintf("peak MiB to simulate and snapshot %.0f ports", large.Ports), large.PeakMiB, under(500))
+	perEntry("take", largeRoutes.take-large.take, smallRoutes.take-small.take)
+	perEntry("load", largeRoutes.load-large.load, smallRoutes.load-small.load)
+	perEntry("check", largeRoutes.checkRoutes, smallRoutes.checkRoutes)
 }
