@@ -29,8 +29,10 @@ func (s subnet) killedSubscriber(name string) {
 func (s subnet) arrivals(name string) func() int {
 	sub, count := must(s.sa(name).Subscribe(s.ctx, portLeft)), 0
 	go func() {
-		for range sub.Events(s.ctx) {
-			count++
+		for _, err := range sub.Events(s.ctx) {
+			if err == nil {
+				count++
+			}
 		}
 	}()
 	return func() int {
