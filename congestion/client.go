@@ -11,9 +11,9 @@ import (
 
 // Config holds a [Client]'s settings. A nil Config or a zero field means the default.
 type Config struct {
-	// Agent holds timeouts, retries and the window.
+	// Agent holds timeouts, retries and the window. Its Handler must be nil.
 	Agent umad.Config
-	// PKey is the partition for addresses that name none, as in [gsi.Config].
+	// PKey is the partition for addresses that name none. By default it is chosen as by package pma.
 	PKey mad.PKey
 	// CCKey goes with every request.
 	CCKey mad.Key

@@ -159,7 +159,7 @@ func TestControlTableIsWholeOrAnError(t *testing.T) {
 	onSubnet(t, func(ctx context.Context, t *testing.T, s subnet) {
 		c := s.client(0)
 		var limits []uint16 // by block
-		must(sim.Serve(s.Fabric, 0, func(req sim.Request, block *congestion.ControlTable) error {
+		must(sim.Handle(s.Fabric, 0, func(req sim.Request, block *congestion.ControlTable) error {
 			if int(req.Modifier) >= len(limits) {
 				return mad.StatusError{Status: mad.StatusInvalidValue}
 			}

@@ -143,11 +143,11 @@ func TestControllersGivesNoPartOfAUnit(t *testing.T) {
 		}
 		must(0, s.target.SetAttribute(0, 1, new(devmgt.IOControllerProfile)))
 		must(0, s.target.SetAttribute(0, 2, &devmgt.IOControllerProfile{NumServiceEntries: 1}))
-		remove := must(sim.Serve(s.Fabric, 0, func(sim.Request, *devmgt.ServiceEntries) error { return umad.ErrNoReply }))
+		remove := must(sim.Handle(s.Fabric, 0, func(sim.Request, *devmgt.ServiceEntries) error { return umad.ErrNoReply }))
 		fails("ServiceEntries")
 		remove()
 		var changes uint16
-		must(sim.Serve(s.Fabric, 0, func(_ sim.Request, unit *devmgt.IOUnitInfo) error {
+		must(sim.Handle(s.Fabric, 0, func(_ sim.Request, unit *devmgt.IOUnitInfo) error {
 			changes++
 			*unit = devmgt.IOUnitInfo{ChangeID: changes, MaxControllers: 1, ControllerList: [128]byte{0x10}}
 			return nil

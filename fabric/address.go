@@ -22,13 +22,13 @@ const (
 	mostSinglePaths = 16
 )
 
-// Address returns where to send a target's performance and vendor requests: its LID, and the P_Key and SL
-// of the SA's path to it. If the SA has no path, or does not answer within a second, the SL is 0 and the
+// ResolveAddr returns where to send a target's performance and vendor requests: its LID, and the P_Key and
+// SL of the SA's path to it. If the SA has no path, or does not answer within a second, the SL is 0 and the
 // P_Key is [Config.PKey].
 //
 // A GUID or GID is looked up at the SA, which also knows the alias GUIDs of virtual ports. Only if that
 // fails is it resolved as by [Client.Resolve], as a name or a route always is. A LID needs no SMPs.
-func (c *Client) Address(ctx context.Context, target Target) (umad.Addr, error) {
+func (c *Client) ResolveAddr(ctx context.Context, target Target) (umad.Addr, error) {
 	call := c.newCall(ctx)
 	defer call.end()
 	finder := call.pathFinder()

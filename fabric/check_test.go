@@ -179,7 +179,7 @@ func TestCheckSince(t *testing.T) {
 		r := newRig(t, must(fabric.FatTree(4, nil)), nil, nil)
 		r.do(r.port("leaf1", 1).SetCounter(pma.PortRcvErrors, 500))
 		r.do(r.port("host6", 1).Unplug())
-		saved := written(must(r.Snapshot(t.Context(), nil)).Write)
+		saved := written(must(r.Snapshot(t.Context(), nil)).WriteJSON)
 		since := &fabric.CheckConfig{Since: must(fabric.ReadSnapshot(strings.NewReader(saved)))}
 		wantFindings(t, r.Client, since)
 

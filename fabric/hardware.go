@@ -15,11 +15,10 @@ import (
 
 // Hardware is a node's firmware and sensors. What the node does not offer is empty, with no Err.
 type Hardware struct {
-	// At is the port that was asked, and Endpoint describes it. [Client.HardwareAt] leaves At zero.
-	At       End
-	Endpoint Endpoint
-	// Info is nil on a node that lacks NVIDIA's vendor class, and on one that could not be read.
-	Info          *mellanox.GeneralInfo
+	// At is the port that was asked.
+	At Endpoint
+	// GeneralInfo is nil on a node that lacks NVIDIA's vendor class, and on one that could not be read.
+	GeneralInfo   *mellanox.GeneralInfo
 	Temperatures  []Temperature
 	Fans          []Fan
 	PowerSupplies []PowerSupply
@@ -59,7 +58,7 @@ type PowerSupply struct {
 // A node that cannot be read costs only its own result: it holds an Err, and the error wraps [ErrPartial].
 // With any other error there are no results.
 //
-// All but Info comes from registers, and no whole register exchange has been checked against a device or
+// All but GeneralInfo comes from registers, and no whole register exchange has been checked against a device or
 // another program.
 func (c *Client) Hardware(ctx context.Context, t *Topology) ([]Hardware, error) {
 	nodes := make([]NodeID, len(t.Nodes))
@@ -87,13 +86,13 @@ func (c *Client) HardwareOf(ctx context.Context, t *Topology, nodes []NodeID) ([
 	failed := slices.DeleteFunc(slices.Clone(all), func(h Hardware) bool { return h.Err == nil })
 	if len(failed) > 0 {
 		return all, fmt.Errorf("%w: the hardware of %s is not wholly read, the first at %v: %s",
-			ErrPartial, count(len(failed), "node"), failed[0].Endpoint, mad.Printable(failed[0].Err.Error()))
+			ErrPartial, count(len(failed), "node"), failed[0].At, mad.Printable(failed[0].Err.Error()))
 	}
 	return all, nil
 }
 
 // HardwareAt is [Client.Hardware] for one node, which is found as by [Client.Resolve]. The error wraps
-// [ErrPartial] if Info was read but not every sensor, and [errors.ErrUnsupported] if the node lacks the class.
+// [ErrPartial] if GeneralInfo was read but not every sensor, and [errors.ErrUnsupported] if the node lacks the class.
 func (c *Client) HardwareAt(ctx context.Context, target Target) (Hardware, error) {
 	call := c.newCall(ctx)
 	defer call.end()
@@ -105,19 +104,19 @@ func (c *Client) HardwareAt(ctx context.Context, target Target) (Hardware, error
 	if err := call.get(at.route, 0, &info); err != nil {
 		return Hardware{}, fmt.Errorf("fabric: %v: %w", target, err)
 	}
-	h := Hardware{Endpoint: at.Endpoint}
+	h := Hardware{At: at.Endpoint}
 	if h.isAsked(info.VendorID) {
 		if err := call.askHardware([]*Hardware{&h}, true); err != nil {
 			return Hardware{}, err
 		}
 	}
 	switch {
-	case h.Info == nil && h.Err == nil:
-		return Hardware{}, fmt.Errorf("fabric: %v, of vendor %v, does not answer NVIDIA's vendor class: %w", h.Endpoint, info.VendorID, errors.ErrUnsupported)
-	case h.Info == nil:
-		return Hardware{}, fmt.Errorf("fabric: %v: %w", h.Endpoint, h.Err)
+	case h.GeneralInfo == nil && h.Err == nil:
+		return Hardware{}, fmt.Errorf("fabric: %v, of vendor %v, does not answer NVIDIA's vendor class: %w", h.At, info.VendorID, errors.ErrUnsupported)
+	case h.GeneralInfo == nil:
+		return Hardware{}, fmt.Errorf("fabric: %v: %w", h.At, h.Err)
 	case h.Err != nil:
-		return h, fmt.Errorf("%w: %v: %w", ErrPartial, h.Endpoint, h.Err)
+		return h, fmt.Errorf("%w: %v: %w", ErrPartial, h.At, h.Err)
 	}
 	return h, nil
 }
@@ -129,7 +128,7 @@ func (c *call) readHardware(t *Topology, nodes []NodeID, sensors bool) ([]Hardwa
 	var asked []*Hardware
 	for i, id := range nodes {
 		h, at := &all[i], t.portToAsk(id, shared)
-		if h.At, h.Endpoint = at, t.Endpoint(at); !h.isAsked(t.Nodes[id].VendorID) {
+		if h.At = t.Endpoint(at); !h.isAsked(t.Nodes[id].VendorID) {
 			continue
 		}
 		if _, isShared := shared[at]; isShared {
@@ -149,7 +148,7 @@ func (h *Hardware) isAsked(vendor mad.OUI) bool {
 	if !slices.Contains(fdr10Vendors, vendor) {
 		return false
 	}
-	if !h.Endpoint.LID.IsUnicast() {
+	if !h.At.LID.IsUnicast() {
 		h.Err = errNoLID
 	}
 	return h.Err == nil
@@ -165,13 +164,13 @@ func (c *call) askHardware(nodes []*Hardware, sensors bool) error {
 	}
 	lids := make([]mad.LID, len(nodes))
 	for i, h := range nodes {
-		lids[i] = h.Endpoint.LID
+		lids[i] = h.At.LID
 	}
 	finder, jobs := c.pathFinder(), c.newGeneralPool(class)
 	defer jobs.close()
 	finder.find(lids)
 	for _, h := range nodes {
-		jobs.add(&queue{jobs: 1, run: func(j *job, _ int) { (&hardwareReader{h, jobs, j, finder.addr(h.Endpoint.LID)}).read(sensors) }})
+		jobs.add(&queue{jobs: 1, run: func(j *job, _ int) { (&hardwareReader{h, jobs, j, finder.addr(h.At.LID)}).read(sensors) }})
 	}
 	return jobs.drain()
 }

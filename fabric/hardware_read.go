@@ -26,11 +26,11 @@ func (r *hardwareReader) read(sensors bool) {
 		if !ok {
 			return
 		}
-		if r.Info = info; !sensors || info.CapabilityMask&mellanox.CapAccessRegister == 0 {
+		if r.GeneralInfo = info; !sensors || info.CapabilityMask&mellanox.CapAccessRegister == 0 {
 			return
 		}
 		r.readTemperatures(func() {
-			if r.Endpoint.NodeType == smp.Switch {
+			if r.At.NodeType == smp.Switch {
 				r.readFans(r.readPowerSupplies)
 			}
 		})

@@ -45,7 +45,7 @@ func TestHardware(t *testing.T) {
 			t.Fatal(err)
 		}
 		stranger := topo.Nodes[named(topo, "host7")].GUID
-		must(sim.Serve(f, 0, func(r sim.Request, _ *mellanox.GeneralInfo) error {
+		must(sim.Handle(f, 0, func(r sim.Request, _ *mellanox.GeneralInfo) error {
 			if r.NodeGUID == stranger {
 				t.Error("another vendor's node was asked")
 			}
@@ -55,7 +55,7 @@ func TestHardware(t *testing.T) {
 		all := must(c.Hardware(t.Context(), topo))
 		of := func(node string) fabric.Hardware { return all[named(topo, node)] }
 		want := fabric.Hardware{
-			At: end(named(topo, "leaf1"), 0), Endpoint: topo.Endpoint(end(named(topo, "leaf1"), 0)), Info: of("leaf1").Info,
+			At: topo.Endpoint(end(named(topo, "leaf1"), 0)), GeneralInfo: of("leaf1").GeneralInfo,
 			Temperatures:  []fabric.Temperature{{Sensor: 0, Name: "asic", Celsius: 45}, {Sensor: 5, Name: `a\n`, Celsius: 30.5}},
 			Fans:          []fabric.Fan{{Tachometer: 2, RPM: 6000}, {Tachometer: 12, RPM: 300, TooSlow: true}},
 			PowerSupplies: []fabric.PowerSupply{{Index: 0}, {Index: 1, OK: true, Watts: 200}},
@@ -66,17 +66,16 @@ func TestHardware(t *testing.T) {
 		if h := of("leaf2"); h.Fans == nil || h.PowerSupplies != nil {
 			t.Errorf("a switch that says nothing of its power: %+v", h)
 		}
-		if h := of("leaf3"); h.Info.Firmware().Major != 7 || h.Temperatures != nil {
+		if h := of("leaf3"); h.GeneralInfo.Firmware().Major != 7 || h.Temperatures != nil {
 			t.Errorf("a switch without registers: %+v", h)
 		}
-		if h := of("host3"); h.At.Port != 1 || len(h.Temperatures) != 1 || h.Fans != nil {
+		if h := of("host3"); h.At.PortNum != 1 || len(h.Temperatures) != 1 || h.Fans != nil {
 			t.Errorf("an adapter: %+v", h)
 		}
-		if h := of("host7"); h.Info != nil || h.Err != nil {
+		if h := of("host7"); h.GeneralInfo != nil || h.Err != nil {
 			t.Errorf("another vendor's node: %+v", h)
 		}
 
-		want.At = fabric.End{}
 		if diff := cmp.Diff(want, must(c.HardwareAt(t.Context(), fabric.Target{Name: "leaf1"}))); diff != "" {
 			t.Errorf("leaf1 alone (-want +got):\n%s", diff)
 		}
@@ -101,7 +100,7 @@ func TestHardwareKeepsWhatItRead(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withHardware(t, 4, func(t *testing.T, f *sim.Fabric, c *fabric.Client, _ *fabric.Topology) {
-				must(sim.Serve(f, 0, func(r sim.Request, access *mellanox.AccessRegister) error {
+				must(sim.Handle(f, 0, func(r sim.Request, access *mellanox.AccessRegister) error {
 					if r.Modifier == uint32(new(mellanox.MFSM).RegisterID()) && access.Data[0] == 3 {
 						return tc.failure
 					}
@@ -111,7 +110,7 @@ func TestHardwareKeepsWhatItRead(t *testing.T) {
 				if errors.Is(err, fabric.ErrPartial) != tc.partial || (h.Err != nil) != tc.partial || tc.partial && !strings.Contains(err.Error(), "register MFSM") {
 					t.Errorf("error %v", err)
 				}
-				if h.Info == nil || len(h.Temperatures) != 2 || h.Fans != nil || len(h.PowerSupplies) != tc.supplies {
+				if h.GeneralInfo == nil || len(h.Temperatures) != 2 || h.Fans != nil || len(h.PowerSupplies) != tc.supplies {
 					t.Errorf("%+v", h)
 				}
 			})
@@ -121,7 +120,7 @@ func TestHardwareKeepsWhatItRead(t *testing.T) {
 
 func TestHardwareOverlapsTimeouts(t *testing.T) {
 	withHardware(t, 10, func(t *testing.T, f *sim.Fabric, c *fabric.Client, topo *fabric.Topology) {
-		must(sim.Serve(f, 0, func(sim.Request, *mellanox.GeneralInfo) error { return umad.ErrNoReply }))
+		must(sim.Handle(f, 0, func(sim.Request, *mellanox.GeneralInfo) error { return umad.ErrNoReply }))
 		start := time.Now()
 		if _, err := c.HardwareOf(t.Context(), topo, []fabric.NodeID{0}); !errors.Is(err, fabric.ErrPartial) {
 			t.Fatal(err)
@@ -140,7 +139,7 @@ func TestHardwareDoesNotAskASharedLID(t *testing.T) {
 		topo.Port(end(a, 1)).LID, topo.Port(end(lost, 1)).LID = topo.Port(end(b, 1)).LID, 0
 		all, err := c.HardwareOf(t.Context(), topo, []fabric.NodeID{a, b, lost})
 		for i, cause := range []string{"same LID", "same LID", "no LID"} {
-			if h := all[i]; !errors.Is(err, fabric.ErrPartial) || h.Info != nil || !strings.Contains(h.Err.Error(), cause) {
+			if h := all[i]; !errors.Is(err, fabric.ErrPartial) || h.GeneralInfo != nil || !strings.Contains(h.Err.Error(), cause) {
 				t.Errorf("%+v, %v", h, err)
 			}
 		}

@@ -22,41 +22,49 @@ type PortStatus struct {
 	BestSpeed mad.Speed `json:",omitzero"`
 }
 
-// Links lists the ports of one node, or with a nil target of all nodes in the order of [Client.Discover]:
-// each port of a switch, up or down, and those of an adapter or router that are cabled to this fabric.
-// It costs a discovery, and needs no subnet manager.
+// Links lists the ports of all nodes, in the order of [Client.Discover]: each port of a switch, up or down,
+// and those of an adapter or router that are cabled to this fabric. It costs a discovery, and needs no
+// subnet manager.
 //
 // If a listed port or its peer could not be read, the error wraps [ErrPartial].
-func (c *Client) Links(ctx context.Context, target *Target) ([]PortStatus, error) {
+func (c *Client) Links(ctx context.Context) ([]PortStatus, error) {
 	call := c.newCall(ctx)
 	defer call.end()
-	var (
-		s    *Snapshot
-		node End
-		err  error
-	)
-	if target == nil {
-		s, err = call.surveyWhole()
-	} else {
-		s, node, err = call.surveyAround(*target)
+	s, err := call.surveyWhole()
+	if err != nil {
+		return nil, err
 	}
+	var ports []PortStatus
+	for id := range s.Nodes {
+		ports = s.appendPortStatuses(ports, NodeID(id))
+	}
+	return ports, s.Topology.partial()
+}
+
+// LinksAt is [Client.Links] for one node. It too costs a discovery.
+func (c *Client) LinksAt(ctx context.Context, target Target) ([]PortStatus, error) {
+	call := c.newCall(ctx)
+	defer call.end()
+	s, at, err := call.surveyAround(target)
 	if err != nil {
 		return nil, err
 	}
 	t := s.Topology
-	var ports []PortStatus
-	for e, p := range t.ports() {
-		if e.Port != 0 && (target == nil || e.Node == node.Node) && (t.Nodes[e.Node].Type == smp.Switch || p.Linked() || e == s.Local) {
+	t.Failures = slices.DeleteFunc(t.Failures, func(f Failure) bool {
+		isPeer := func(p Port) bool { return p.Linked() && p.Peer.Node == f.At.Node }
+		return f.At.Node != at.Node && (f.At.Port != 0 || !slices.ContainsFunc(t.Nodes[at.Node].Ports, isPeer))
+	})
+	return s.appendPortStatuses(nil, at.Node), t.partial()
+}
+
+func (s *Snapshot) appendPortStatuses(ports []PortStatus, id NodeID) []PortStatus {
+	n := &s.Topology.Nodes[id]
+	for num := 1; num < len(n.Ports); num++ {
+		if e := (End{id, mad.PortNum(num)}); n.Type == smp.Switch || n.Ports[num].Linked() || e == s.Local {
 			ports = append(ports, s.portStatus(e))
 		}
 	}
-	if target != nil {
-		t.Failures = slices.DeleteFunc(t.Failures, func(f Failure) bool {
-			isPeer := func(p Port) bool { return p.Linked() && p.Peer.Node == f.At.Node }
-			return f.At.Node != node.Node && (f.At.Port != 0 || !slices.ContainsFunc(t.Nodes[node.Node].Ports, isPeer))
-		})
-	}
-	return ports, t.partial()
+	return ports
 }
 
 func (s *Snapshot) portStatus(e End) PortStatus {

@@ -80,7 +80,7 @@ func diffFromIblinkinfo(t *testing.T, f *lab.Fabric, from string, c *fabric.Clie
 	text := func(e fabric.Endpoint) string {
 		return fmt.Sprintf("%v %q LID %d port %d", e.PortGUID, e.NodeDescription, e.LID, e.PortNum)
 	}
-	for _, p := range must(c.Links(t.Context(), nil)) {
+	for _, p := range must(c.Links(t.Context())) {
 		line := fmt.Sprintf("%s %v/%v", text(p.At), p.PortState, p.PhysState)
 		if p.Peer != (fabric.Endpoint{}) {
 			line += fmt.Sprintf(" %v %v to %s", p.Width, p.Speed, text(p.Peer))

@@ -49,16 +49,16 @@ func TestLinks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, chain(), nil, nil)
 		links := func(target string) ([]fabric.PortStatus, error) {
-			return r.Links(t.Context(), new(must(fabric.ParseTarget(target))))
+			return r.LinksAt(t.Context(), must(fabric.ParseTarget(target)))
 		}
 		r.do(r.port("c", 1).Degrade(mad.Width1x, 0))
-		r.do(r.port("s1", 0).SetForwarding(r.port("s2", 0).LID(), smp.NoPort)) // a LID needs no route
+		r.do(r.port("s1", 0).SetLinearRoutes(r.port("s2", 0).LID(), smp.NoPort)) // a LID needs no route
 		s1, s2 := r.port("s1", 0), r.port("s2", 0)
 		for _, target := range []string{"s2", "0,1,2", s2.LID().String(), s1.LID().String() + ":0,2", s2.GUID().String(), mad.NewGID(mad.DefaultSubnetPrefix, s2.GUID()).String()} {
 			wantRows(t, must(links(target)), statusLine,
 				"s2[1] Active LinkUp 1x EDR c[1]", "s2[2] Down Polling", "s2[3] Active LinkUp 4x EDR s1[2]", "s2[4] Active LinkUp 4x EDR s3[2]")
 		}
-		if all := must(r.Links(t.Context(), nil)); len(all) != 3*4+3 || all[4].BestWidth != mad.Width4x {
+		if all := must(r.Links(t.Context())); len(all) != 3*4+3 || all[4].BestWidth != mad.Width4x {
 			t.Errorf("got %v", all)
 		}
 		for _, target := range []string{"nobody", "99", "0,1,3", "0,1,9", "0,2", "0,1,2,1,1", mad.NewGID(7, s2.GUID()).String()} {
@@ -76,7 +76,7 @@ func TestLinks(t *testing.T) {
 		wantRows(t, must(links("dr:0")), statusLine, "a[1] Down Polling")
 		_, err = links("s2")
 		wantCause(t, err, nil, "is down")
-		_, err = r.Links(t.Context(), nil)
+		_, err = r.Links(t.Context())
 		wantCause(t, err, nil, "is down")
 	})
 }
@@ -85,7 +85,7 @@ func TestLinearRoutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, chain(), nil, nil)
 		line := func(e fabric.LinearRoute) string { return fmt.Sprint(e.LID, " ", e.PortNum, " ", place(e.Owner)) }
-		r.do(r.port("s2", 0).SetForwarding(6, smp.NoPort))
+		r.do(r.port("s2", 0).SetLinearRoutes(6, smp.NoPort))
 		wantRows(t, must(r.LinearRoutes(t.Context(), fabric.Target{Name: "s2"})), line, "1 3 a[1]", "2 4 b[1]", "3 1 c[1]", "4 3 s1[0]", "5 0 s2[0]")
 		_, err := r.LinearRoutes(t.Context(), fabric.Target{Name: "b"})
 		wantCause(t, err, nil, "no switch")

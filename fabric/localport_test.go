@@ -226,16 +226,16 @@ func TestAddressAsksTheSAFirst(t *testing.T) {
 		}
 		for _, target := range targets {
 			before := r.Stats().Requests
-			if addr, err := r.Address(t.Context(), target); addr.LID != host.LID() || r.Stats().Requests-before > 3 {
+			if addr, err := r.ResolveAddr(t.Context(), target); addr.LID != host.LID() || r.Stats().Requests-before > 3 {
 				t.Errorf("%v: got %v, %v after %d requests", target, addr, err, r.Stats().Requests-before)
 			}
 		}
-		if _, err := r.Address(t.Context(), fabric.Target{GID: mad.NewGID(0xfd00<<48, host.GUID())}); !errors.Is(err, fabric.ErrNotFound) {
+		if _, err := r.ResolveAddr(t.Context(), fabric.Target{GID: mad.NewGID(0xfd00<<48, host.GUID())}); !errors.Is(err, fabric.ErrNotFound) {
 			t.Errorf("a GID of another subnet: %v", err)
 		}
 		must(r.AddRule(sim.Rule{Class: mad.ClassSA, Drop: true}))
 		for _, target := range targets {
-			if addr, err := r.Address(t.Context(), target); addr != (umad.Addr{LID: host.LID()}) {
+			if addr, err := r.ResolveAddr(t.Context(), target); addr != (umad.Addr{LID: host.LID()}) {
 				t.Errorf("%v without an SA: got %v, %v", target, addr, err)
 			}
 		}
@@ -256,7 +256,7 @@ func TestLocalLinkDownIsAnError(t *testing.T) {
 			"Trace by LID":   second(r.trace("1", "2")),
 			"Resolve":        second(r.Resolve(ctx, fabric.Target{Name: "b"})),
 			"Resolve a LID":  second(r.Resolve(ctx, fabric.Target{LID: b.LID})),
-			"Address":        second(r.Address(ctx, fabric.Target{LID: b.LID})),
+			"ResolveAddr":    second(r.ResolveAddr(ctx, fabric.Target{LID: b.LID})),
 			"SMP by route":   second(smp.Get[smp.NodeInfo](ctx, r.smp(), smp.Direct(1), 0)),
 			"SMP by LID":     second(smp.Get[smp.NodeInfo](ctx, r.smp(), smp.ByLID(b.LID), 0)),
 			"SMP by both":    second(smp.Get[smp.NodeInfo](ctx, r.smp(), smp.ByLID(5).Append(1), 0)),

@@ -15,10 +15,10 @@ type MKeyQuery struct {
 	PortGUID mad.GUID
 	// LID is set for a port that is addressed by LID.
 	LID mad.LID
-	// Neighbor and NeighborPort are the port GUID and port number at the other end of its cable. That is
+	// PeerGUID and PeerPortNum are the port GUID and port number at the other end of its cable. That is
 	// all that is known of a port that has yet to say who it is.
-	Neighbor     mad.GUID
-	NeighborPort mad.PortNum
+	PeerGUID    mad.GUID
+	PeerPortNum mad.PortNum
 }
 
 // An MKeyFunc returns the M_Key of a port, or false if it does not know it. It must be safe for concurrent use.
@@ -37,7 +37,7 @@ func ReadMKeys(dir fs.FS) (MKeyFunc, error) {
 		if q.LID != 0 {
 			guid = cache.Owners[q.LID]
 		} else if guid == 0 {
-			guid = cache.Neighbors[topofile.CachedPort{GUID: q.Neighbor, Port: q.NeighborPort}]
+			guid = cache.Neighbors[topofile.CachedPort{GUID: q.PeerGUID, Port: q.PeerPortNum}]
 		}
 		key, ok := cache.Keys[guid]
 		return key, ok
@@ -76,7 +76,7 @@ func (c *call) keyOf(ctx context.Context, route smp.Route) (mad.Key, error) {
 		if err := c.getWithin(ctx, before.Append(ports[:len(ports)-1]...), 0, &info); err != nil {
 			return 0, err
 		}
-		q.Neighbor, q.NeighborPort = info.PortGUID, ports[len(ports)-1]
+		q.PeerGUID, q.PeerPortNum = info.PortGUID, ports[len(ports)-1]
 	case byLID:
 		q.LID = lid
 	default:

@@ -117,10 +117,10 @@ func TestReadMKeys(t *testing.T) {
 	} {
 		keys := must(fabric.ReadMKeys(cacheFolder(save(cachedKeys), save(cachedNeighbors), save(cachedLIDs))))
 		for q, want := range map[fabric.MKeyQuery]mad.Key{
-			{PortGUID: 0x0002c90200000001}:                   0xc0ffee00000002,
-			{Neighbor: 0x0002c90300000011, NeighborPort: 1}:  0xc0ffee00000002,
-			{Neighbor: 0x0002c90200000001, NeighborPort: 10}: 0xc0ffee00000001,
-			{Neighbor: 0x0002c90200000001, NeighborPort: 16}: 0,
+			{PortGUID: 0x0002c90200000001}:                  0xc0ffee00000002,
+			{PeerGUID: 0x0002c90300000011, PeerPortNum: 1}:  0xc0ffee00000002,
+			{PeerGUID: 0x0002c90200000001, PeerPortNum: 10}: 0xc0ffee00000001,
+			{PeerGUID: 0x0002c90200000001, PeerPortNum: 16}: 0,
 			{LID: 0x13}:   0xc0ffee00000001,
 			{LID: 0x14}:   0,
 			{PortGUID: 1}: 0,
@@ -169,7 +169,7 @@ func FuzzReadMKeys(f *testing.F) {
 			}
 			return
 		}
-		for _, q := range []fabric.MKeyQuery{{PortGUID: 0x0002c90200000001}, {LID: 0x10}, {Neighbor: 0x0002c90300000011, NeighborPort: 1}} {
+		for _, q := range []fabric.MKeyQuery{{PortGUID: 0x0002c90200000001}, {LID: 0x10}, {PeerGUID: 0x0002c90300000011, PeerPortNum: 1}} {
 			key, ok := lookUp(q)
 			if plain := !strings.ContainsAny(keys, "\x00\x1b"); ok && plain && !strings.Contains(strings.ToLower(keys), fmt.Sprintf("%x", uint64(key))) {
 				t.Errorf("%+v gives %#x, which is not in the file", q, uint64(key))

@@ -190,7 +190,7 @@ func TestReadsOpenSMsKeyCache(t *testing.T) {
 		for _, ends := range [][2]fabric.End{{l.A, l.B}, {l.B, l.A}} {
 			port, neighbor := found.EndPort(ends[0]), found.EndPort(ends[1])
 			for _, q := range []fabric.MKeyQuery{
-				{PortGUID: port.GUID}, {LID: port.LID + 1<<port.LMC - 1}, {Neighbor: neighbor.GUID, NeighborPort: ends[1].Port},
+				{PortGUID: port.GUID}, {LID: port.LID + 1<<port.LMC - 1}, {PeerGUID: neighbor.GUID, PeerPortNum: ends[1].Port},
 			} {
 				if got, ok := keys(q); !ok || got != mad.Key(port.GUID) {
 					t.Fatalf("%+v gives the key of %#x, not of %v", q, uint64(got), port.GUID)

@@ -58,6 +58,9 @@ func (c *Client) ChangePort(ctx context.Context, target Target, port mad.PortNum
 	if cfg != nil {
 		p.cfg = *cfg
 	}
+	if p.cfg.Wait < 0 {
+		return PortStatus{}, errors.New("fabric: ChangePortConfig.Wait is negative")
+	}
 	if err := p.plan(target, port); err != nil {
 		return PortStatus{}, err
 	}

@@ -127,6 +127,8 @@ func TestChangePortFailures(t *testing.T) {
 		}
 		_, err := changePort(t, r.Client, "s2", 1, "", nil)
 		wantCause(t, err, nil, "want enable")
+		_, err = changePort(t, r.Client, "s2", 1, fabric.ResetPort, &fabric.ChangePortConfig{Wait: -1})
+		wantCause(t, err, nil, "Wait is negative")
 
 		start := time.Now()
 		if got := must(changePort(t, r.Client, "s2", 2, fabric.ResetPort, &fabric.ChangePortConfig{Wait: time.Second})); got != "s2[2] Down Polling" || time.Since(start) != time.Second {

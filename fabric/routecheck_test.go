@@ -26,7 +26,7 @@ func routedSnapshot(t testing.TB, c *fabric.Client) *fabric.Snapshot {
 // ports 1 and 2, and the spines on 3 and 4.
 func TestCheckRoutesFindings(t *testing.T) {
 	forward := func(r rig, sw string, first mad.LID, ports ...mad.PortNum) {
-		r.do(r.port(sw, 0).SetForwarding(first, ports...))
+		r.do(r.port(sw, 0).SetLinearRoutes(first, ports...))
 	}
 	for name, c := range map[string]struct {
 		spoil func(rig)
@@ -124,7 +124,7 @@ func TestAggregationNodeCountsAsItsSwitch(t *testing.T) {
 				}
 			}
 			r := newRig(t, topo, nil, nil)
-			r.do(r.port("spine0", 0).SetForwarding(r.port("sharp1", 1).LID(), smp.NoPort))
+			r.do(r.port("spine0", 0).SetLinearRoutes(r.port("sharp1", 1).LID(), smp.NoPort))
 			if builtIn {
 				wantFindings(t, r.Client, followingRoutes)
 			} else {

@@ -66,13 +66,13 @@ type Part string
 // The parts.
 const (
 	PartPortInfo Part = "PortInfo" // of a switch's port whose cable was found from its other end
-	PartCounters Part = topofile.PartCounters
+	PartCounters Part = "Counters"
 	PartPKeys    Part = "PKeys"
 	PartSM       Part = "SM" // the SMInfo of a port that says it runs a subnet manager
 	PartSA       Part = "SA" // any answer from the SA; At is the local port, which names it
 	PartFirmware Part = "Firmware"
 	PartRoutes   Part = "Routes"
-	PartFile     Part = topofile.PartFile // what the file that was read lacks, such as rows of a .db_csv; At is the local port
+	PartFile     Part = "File" // what the file that was read lacks, such as rows of a .db_csv; At is the local port
 )
 
 // An Omission is a part of a port or node that a snapshot lacks.

@@ -73,7 +73,7 @@ func TestDatabaseGoesByNamesAndNotByPlaces(t *testing.T) {
 		}
 		turned = "START_" + section[1] + "\n" + rows + "END_" + section[1] + "\n" + turned
 	}
-	if diff := cmp.Diff(written(must(readSnapshot(text)).Write), written(must(readSnapshot(turned)).Write)); diff != "" {
+	if diff := cmp.Diff(written(must(readSnapshot(text)).WriteJSON), written(must(readSnapshot(turned)).WriteJSON)); diff != "" {
 		t.Error(diff)
 	}
 }

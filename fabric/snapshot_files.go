@@ -13,7 +13,7 @@ import (
 	"github.com/ibwire/ibwire/smp"
 )
 
-// ReadSnapshot reads what [Snapshot.Write] writes, or ibdiagnet's .db_csv. It also reads any topology that
+// ReadSnapshot reads what [Snapshot.WriteJSON] writes, or ibdiagnet's .db_csv. It also reads any topology that
 // [Read] does, as a snapshot in which every field of every port is nil.
 //
 // A file that is cut short, damaged or from a later version of the format gives a [*ParseError] and no
@@ -47,10 +47,10 @@ func ReadSnapshotFile(path string) (*Snapshot, error) {
 	return s, err
 }
 
-// Write writes s as one JSON object a line, with every M_Key and SM_Key zero. [ReadSnapshot] restores all
+// WriteJSON writes s as one JSON object a line, with every M_Key and SM_Key zero. [ReadSnapshot] restores all
 // else, with the nodes in the order of [Client.Discover]. It fails beyond the limits of ReadSnapshot, and if
 // the topology and a PortInfo differ on a port's state or LID.
-func (s *Snapshot) Write(w io.Writer) error {
+func (s *Snapshot) WriteJSON(w io.Writer) error {
 	if err := s.Validate(); err != nil {
 		return err
 	}

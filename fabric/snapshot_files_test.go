@@ -58,7 +58,7 @@ func TestStoredSnapshotOpensWhole(t *testing.T) {
 		t.Fatalf("got %v, want a partial snapshot", err)
 	}
 	sameSnapshot(t, everyRecord(), s)
-	if diff := cmp.Diff(fileText("version1.snapshot"), written(s.Write)); diff != "" {
+	if diff := cmp.Diff(fileText("version1.snapshot"), written(s.WriteJSON)); diff != "" {
 		t.Errorf("it is written otherwise (-stored +now):\n%s", diff)
 	}
 }
@@ -77,7 +77,7 @@ func TestSnapshotSurvivesItsFile(t *testing.T) {
 	for lid := range s.Nodes[leaf].LinearRoutes {
 		s.Nodes[leaf].LinearRoutes[lid] = mad.PortNum(lid % 251)
 	}
-	text := written(s.Write)
+	text := written(s.WriteJSON)
 	got, err := readSnapshot(text)
 	if !errors.Is(err, fabric.ErrPartial) || !strings.Contains(strings.SplitN(text, "\n", 2)[0], `"Partial":true`) {
 		t.Fatalf("got %v, want a snapshot that says it is partial", err)
@@ -91,7 +91,7 @@ func TestSnapshotIsWrittenInAStableOrder(t *testing.T) {
 	text := fileText("small.db_csv")
 	first := regexp.MustCompile(`(?m)^"leaf.*\n`).FindString(text)
 	moved := strings.Replace(strings.Replace(text, first, "", 1), "END_NODES\n", first+"END_NODES\n", 1)
-	if diff := cmp.Diff(written(must(readSnapshot(text)).Write), written(must(readSnapshot(moved)).Write)); diff != "" {
+	if diff := cmp.Diff(written(must(readSnapshot(text)).WriteJSON), written(must(readSnapshot(moved)).WriteJSON)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -104,7 +104,7 @@ func TestSnapshotFileHoldsNoKeys(t *testing.T) {
 		t.Error("the database's keys were read")
 	}
 	p.PortInfo.MKey, p.SMInfo.SMKey = secret, secret
-	if strings.Contains(written(s.Write), "5ec2") || p.PortInfo.MKey != secret {
+	if strings.Contains(written(s.WriteJSON), "5ec2") || p.PortInfo.MKey != secret {
 		t.Error("Write wrote a key, or changed the snapshot")
 	}
 }
@@ -184,7 +184,7 @@ func TestSnapshotFromALaterReleaseOpens(t *testing.T) {
 }
 
 func TestSnapshotIsPartialIfItsHeaderSaysSo(t *testing.T) {
-	text := written(must(readSnapshot(fileText("small.db_csv"))).Write)
+	text := written(must(readSnapshot(fileText("small.db_csv"))).WriteJSON)
 	if s, err := readSnapshot(strings.Replace(text, `"Partial":false`, `"Partial":true`, 1)); s == nil || !errors.Is(err, fabric.ErrPartial) {
 		t.Errorf("got %v, want a partial snapshot", err)
 	}
@@ -193,7 +193,7 @@ func TestSnapshotIsPartialIfItsHeaderSaysSo(t *testing.T) {
 func TestSnapshotWithALongErrorOpens(t *testing.T) {
 	s := everyRecord()
 	s.Omissions[0].Err = errors.New(strings.Repeat("x", 64<<10))
-	if got, err := readSnapshot(written(s.Write)); got == nil {
+	if got, err := readSnapshot(written(s.WriteJSON)); got == nil {
 		t.Error(err)
 	}
 }
@@ -241,7 +241,7 @@ func TestTopologyReadsAsAnEmptySnapshot(t *testing.T) {
 	if got := place(s.Topology.Endpoint(s.Local)); got != "host0[1]" || s.Port(s.Local).PortInfo != nil {
 		t.Errorf("the local port is %s, with %+v", got, s.Port(s.Local))
 	}
-	sameSnapshot(t, s, must(readSnapshot(written(s.Write))))
+	sameSnapshot(t, s, must(readSnapshot(written(s.WriteJSON))))
 }
 
 func TestSnapshotThatIsNotSoundIsNotWritten(t *testing.T) {
@@ -259,7 +259,7 @@ func TestSnapshotThatIsNotSoundIsNotWritten(t *testing.T) {
 		s := everyRecord()
 		spoil(s)
 		var out bytes.Buffer
-		if err := s.Write(&out); err == nil || !strings.Contains(err.Error(), cause) || out.Len() > 0 {
+		if err := s.WriteJSON(&out); err == nil || !strings.Contains(err.Error(), cause) || out.Len() > 0 {
 			t.Errorf("got %v and %d bytes, want an error about %q", err, out.Len(), cause)
 		}
 	}

@@ -40,12 +40,12 @@ func FuzzReplay(f *testing.F) {
 		if s == nil {
 			return
 		}
-		first := written(s.Write)
+		first := written(s.WriteJSON)
 		again, againErr := readSnapshot(first)
 		if again == nil || (againErr == nil) != (err == nil) {
 			t.Fatalf("read with %v, and once written with %v", err, againErr)
 		}
-		if second := written(again.Write); second != first {
+		if second := written(again.WriteJSON); second != first {
 			t.Fatalf("written as\n%s\nand then as\n%s", first, second)
 		}
 		if f, err := sim.FromSnapshot(s, nil); err == nil {
@@ -72,7 +72,7 @@ func smallSnapshots() (texts []string) {
 			Nodes:    []fabric.NodeSnapshot{{NodeInfo: was.NodeInfo, Ports: make([]fabric.PortSnapshot, len(node.Ports))}},
 		}
 		add(s, &s.Nodes[0])
-		texts = append(texts, written(s.Write))
+		texts = append(texts, written(s.WriteJSON))
 	}
 	return texts
 }

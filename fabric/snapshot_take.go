@@ -138,9 +138,9 @@ func (c *call) readFirmware(s *Snapshot) error {
 		return nil
 	}
 	all, err := c.readHardware(t, nodes, false)
-	for _, h := range all {
-		if s.Nodes[h.At.Node].GeneralInfo = h.Info; h.Err != nil {
-			s.omit(PartFirmware, h.At, h.Err)
+	for i, h := range all {
+		if s.Nodes[nodes[i]].GeneralInfo = h.GeneralInfo; h.Err != nil {
+			s.omit(PartFirmware, End{nodes[i], h.At.PortNum}, h.Err)
 		}
 	}
 	return err

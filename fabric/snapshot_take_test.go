@@ -63,7 +63,7 @@ func TestSnapshotHoldsWhatTheNodesAnswer(t *testing.T) {
 				t.Errorf("%s (-want +got):\n%s", name, diff)
 			}
 		}
-		sameSnapshot(t, s, must(readSnapshot(written(s.Write))))
+		sameSnapshot(t, s, must(readSnapshot(written(s.WriteJSON))))
 		if n := must(r.Snapshot(t.Context(), nil)).Nodes[0]; n.LinearRoutes != nil {
 			t.Error("routes were read unasked")
 		}
@@ -73,7 +73,7 @@ func TestSnapshotHoldsWhatTheNodesAnswer(t *testing.T) {
 // failing makes one node fail the requests for A whose modifier is at least from.
 func failing[A any, P mad.Ptr[A]](r rig, node string, from uint32, failure error) {
 	guid := r.port(node, 0).GUID()
-	must(sim.Serve[A, P](r.Fabric, 0, func(req sim.Request, _ *A) error {
+	must(sim.Handle[A, P](r.Fabric, 0, func(req sim.Request, _ *A) error {
 		if req.Port.GUID() == guid && req.Modifier >= from {
 			return failure
 		}
@@ -144,7 +144,7 @@ func TestSnapshotFailsAsAWhole(t *testing.T) {
 		r := newRig(t, must(fabric.FatTree(4, nil)), nil, nil)
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		must(sim.Serve(r.Fabric, 0, func(sim.Request, *smp.LinearForwardingTable) error {
+		must(sim.Handle(r.Fabric, 0, func(sim.Request, *smp.LinearForwardingTable) error {
 			cancel()
 			return umad.ErrNoReply
 		}))

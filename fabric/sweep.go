@@ -66,7 +66,7 @@ func (v *visit) wayTo(port mad.PortNum) *way {
 // beyond returns the way out of one of v's ports.
 func (s *sweep) beyond(v *visit, port mad.PortNum) way {
 	client := s.call.client
-	return way{v.route.Append(port), client.key(MKeyQuery{Neighbor: v.info.PortGUID, NeighborPort: port}, client.cfg.MKey)}
+	return way{v.route.Append(port), client.key(MKeyQuery{PeerGUID: v.info.PortGUID, PeerPortNum: port}, client.cfg.MKey)}
 }
 
 func isUp(p *smp.PortInfo) bool { return p.PortState > mad.PortDown || p.PhysState == smp.PhysLinkUp }

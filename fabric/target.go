@@ -102,7 +102,7 @@ type Location struct {
 // does not know, is sought by directed route, along the forwarding tables. Anything else costs a discovery,
 // and a target that is in the readable part of a partial one resolves. The error wraps [ErrNotFound] if no
 // node fits, or [ErrAmbiguous], and lists them, if several do. Alias GUIDs of virtual ports are found only
-// by [Client.Address].
+// by [Client.ResolveAddr].
 func (c *Client) Resolve(ctx context.Context, target Target) (Location, error) {
 	call := c.newCall(ctx)
 	defer call.end()

@@ -40,8 +40,8 @@ var mishaps = map[string]mishap{
 	"narrow counter only": func(_ *sim.Fabric, at, _ sim.Port) error {
 		return at.SetAttribute(0, 0, &pma.PortCounters{PortSelect: at.Num(), SymbolErrorCounter: math.MaxUint16})
 	},
-	"black hole": func(_ *sim.Fabric, at, other sim.Port) error { return at.SetForwarding(other.LID(), smp.NoPort) },
-	"misroute":   func(_ *sim.Fabric, at, other sim.Port) error { return at.SetForwarding(other.LID(), at.Num()) },
+	"black hole": func(_ *sim.Fabric, at, other sim.Port) error { return at.SetLinearRoutes(other.LID(), smp.NoPort) },
+	"misroute":   func(_ *sim.Fabric, at, other sim.Port) error { return at.SetLinearRoutes(other.LID(), at.Num()) },
 	"silent SA": func(f *sim.Fabric, _, _ sim.Port) error {
 		_, err := f.AddRule(sim.Rule{Class: mad.ClassSA, Drop: true})
 		return err
@@ -66,7 +66,7 @@ var mishaps = map[string]mishap{
 }
 
 func failAt[A any, P mad.Ptr[A]](f *sim.Fabric, class mad.Class, at sim.Port, failure error) error {
-	_, err := sim.Serve[A, P](f, class, func(req sim.Request, _ *A) error {
+	_, err := sim.Handle[A, P](f, class, func(req sim.Request, _ *A) error {
 		if req.Port.GUID() == at.GUID() {
 			return failure
 		}
@@ -160,7 +160,7 @@ func TestCheckOnAReplayEqualsCheckOnTheOriginal(t *testing.T) {
 				t.Skip("the local port sees nothing")
 			}
 			var file bytes.Buffer
-			must(0, s.Write(&file))(t)
+			must(0, s.WriteJSON(&file))(t)
 			s, err = fabric.ReadSnapshot(&file)
 			if s == nil {
 				t.Fatal(err)

@@ -110,12 +110,14 @@ func TestMisuse(t *testing.T) {
 	info := func(context.Context, gsi.Request, *mad.ClassPortInfo) error { return nil }
 	_, idle := m.Serve(t.Context(), nil, nil)
 	must(0, gsi.Handle(m, mad.MethodGet, info))
+	_, second := m.Serve(t.Context(), nil, &umad.Config{Handler: m})
 	newClient := func(b umad.Binding, key mad.Key) error {
 		_, err := gsi.NewClient(t.Context(), nil, b, &gsi.Config{Key: key})
 		return err
 	}
 	for cause, err := range map[string]error{
 		"handles nothing":    idle,
+		"must be nil":        second,
 		"handled already":    gsi.Handle(m, mad.MethodGet, info),
 		"not the method":     gsi.Handle(m, mad.MethodGetResp, info),
 		"of vendor 0x123456": gsi.Handle(m, mad.MethodGet, func(context.Context, gsi.Request, *sample.Empty) error { return nil }),

@@ -2,6 +2,7 @@ package gsi
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -114,12 +115,15 @@ func (m *Mux) ServeMAD(ctx context.Context, req, resp *umad.Message) error {
 }
 
 // Serve answers requests on t with m, until the Agent that it returns is closed. It
-// registers for the methods that m handles by then. The Handler of cfg is ignored, and
-// a nil cfg means the defaults.
+// registers for the methods that m handles by then. A nil cfg means the defaults, and
+// its Handler must be nil.
 func (m *Mux) Serve(ctx context.Context, t umad.Transport, cfg *umad.Config) (*umad.Agent, error) {
 	var own umad.Config
 	if cfg != nil {
 		own = *cfg
+	}
+	if own.Handler != nil {
+		return nil, errors.New("gsi: Config.Handler must be nil, since the Mux is the handler")
 	}
 	own.Handler = m
 	b := m.Binding()

@@ -63,8 +63,8 @@ func (c *Client) Stats() umad.Stats { return c.class.Stats() }
 type Reply struct {
 	// Host is the server's name as it sent it. Pass it through [mad.Printable] on the way to a terminal.
 	Host string
-	// Time is how long the answer took, with any retries.
-	Time time.Duration
+	// RoundTrip is how long the answer took, with any retries.
+	RoundTrip time.Duration
 }
 
 // Ping asks the server at to for its name. Every error is a [*umad.OpError].
@@ -79,12 +79,12 @@ func (c *Client) Ping(ctx context.Context, to umad.Addr) (Reply, error) {
 		return Reply{}, err
 	}
 	host, _, _ := bytes.Cut(answer.Host[:], []byte{0})
-	return Reply{Host: string(host), Time: time.Since(start)}, nil
+	return Reply{Host: string(host), RoundTrip: time.Since(start)}, nil
 }
 
 // ServerConfig holds the settings of [Serve]. A nil ServerConfig or a zero field means the default.
 type ServerConfig struct {
-	// Agent holds the server's limits. Its Handler is ignored.
+	// Agent holds the server's limits. Its Handler must be nil.
 	Agent umad.Config
 	// Host is the name to answer with, of up to 215 bytes. The default is [os.Hostname].
 	Host string

@@ -101,9 +101,6 @@ func (f Field) Bytes(b []byte) []byte {
 // elements of an array are joined by commas.
 func (f Field) Format(b []byte) string { return string(f.appendText(make([]byte, 0, 64), b, 0)) }
 
-// AppendFormat appends to dst what Format returns, without allocating.
-func (f Field) AppendFormat(dst, b []byte) []byte { return f.appendText(dst, b, 0) }
-
 // Parse sets the field from text such as Format returns, except that a KindText
 // field takes the text as it is. Numbers are decimal, or hex after "0x", and
 // names ignore case. Missing bytes and elements at the end become zero. An error

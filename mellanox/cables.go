@@ -21,7 +21,7 @@ type MGPIR struct {
 // RegisterID implements [Register].
 func (*MGPIR) RegisterID() RegisterID { return 0x9100 }
 
-// MCIA is the register of a cable's EEPROM. [Client.EEPROM] reads it in pieces of the right size.
+// MCIA is the register of a cable's EEPROM. [Client.ReadEEPROM] reads it in pieces of the right size.
 //
 //mad:attribute size=148
 type MCIA struct {
@@ -58,12 +58,12 @@ const (
 // ErrNoCable means that a module's cage is empty.
 var ErrNoCable = errors.New("no cable is plugged in")
 
-// EEPROM fills b from the EEPROM of the cable in a module, starting at offset. Modules count
-// from 0, and one may serve several ports. Of the 256 bytes, the page chooses the upper 128.
+// ReadEEPROM fills b from the EEPROM of the cable in a module, starting at offset. Modules
+// count from 0, and one may serve several ports. Of the 256 bytes, the page chooses the upper 128.
 // Their meaning is in SFF-8636 or CMIS, where reading the alarm flags of the lower 128 clears them.
 //
 // No whole register exchange has been checked against a device or another program.
-func (c *Client) EEPROM(ctx context.Context, to umad.Addr, module, page, offset uint8, b []byte) error {
+func (c *Client) ReadEEPROM(ctx context.Context, to umad.Addr, module, page, offset uint8, b []byte) error {
 	const (
 		i2cAddress = 0x50 // of every QSFP and OSFP
 		half       = 128

@@ -16,15 +16,15 @@ type Config struct {
 	Agent umad.Config
 	// PKey is the partition for addresses that name none. By default it is chosen as by package pma.
 	PKey mad.PKey
-	// Key is the vendor key, for a fabric whose subnet manager sets one.
-	Key mad.Key
+	// VendorKey goes with every request, for a fabric whose subnet manager sets one.
+	VendorKey mad.Key
 }
 
 // A Client sends the requests of the class from one port. It is safe for concurrent use.
 // Each request's error is a [*umad.OpError].
 type Client struct {
 	general *roundtrip.General
-	key     mad.Key
+	key     *mad.Key // behind a pointer, so that printing a Client does not show it
 }
 
 // NewClient registers the class on t. ctx covers only the registration, and closing the
@@ -37,7 +37,7 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 	if err != nil {
 		return nil, fmt.Errorf("mellanox: registering for class %v: %w", Class, err)
 	}
-	return &Client{general, cfg.Key}, nil
+	return &Client{general, new(cfg.VendorKey)}, nil
 }
 
 // Close fails the requests under way with [umad.ErrClosed].
@@ -47,7 +47,7 @@ func (c *Client) Close() error { return c.general.Close() }
 func (c *Client) Stats() umad.Stats { return c.general.Stats() }
 
 func (c *Client) get(ctx context.Context, to umad.Addr, modifier uint32, a mad.Attribute) error {
-	return c.general.Do(ctx, mad.MethodGet, roundtrip.Peer{Addr: to, Key: c.key}, modifier, a)
+	return c.general.Do(ctx, mad.MethodGet, roundtrip.Peer{Addr: to, Key: *c.key}, modifier, a)
 }
 
 // GeneralInfo reads what the device at to is, and which firmware it runs.

@@ -55,7 +55,7 @@ func withRig(t *testing.T, test func(r rig)) {
 		topology.Add(topology.Nodes[0].Type, "stranger", 2)
 		r := rig{T: t, fabric: must(sim.New(topology, nil))}
 		defer r.fabric.Close()
-		r.client = must(mellanox.NewClient(t.Context(), r.open("host0"), &mellanox.Config{Key: testKey}))
+		r.client = must(mellanox.NewClient(t.Context(), r.open("host0"), &mellanox.Config{VendorKey: testKey}))
 		defer r.client.Close()
 		test(r)
 	})
@@ -210,7 +210,7 @@ func TestEEPROM(t *testing.T) {
 		for _, offset := range []uint16{0, 128} {
 			check(r.T, r.port("leaf0").SetRegister(&mellanox.MCIA{Module: 1, Page: 3, Offset: offset, Size: 128, Data: [128]byte(want[offset:])}))
 		}
-		must(sim.Serve(r.fabric, 0, func(_ sim.Request, access *mellanox.AccessRegister) error {
+		must(sim.Handle(r.fabric, 0, func(_ sim.Request, access *mellanox.AccessRegister) error {
 			var m mellanox.MCIA
 			check(r.T, m.UnmarshalBinary(access.Data[:]))
 			if m.Size > 48 || m.Offset/128 != (m.Offset+m.Size-1)/128 {
@@ -220,23 +220,23 @@ func TestEEPROM(t *testing.T) {
 		}))
 		for _, span := range [][2]int{{0, 256}, {100, 200}, {255, 256}, {9, 9}} {
 			got := make([]byte, span[1]-span[0])
-			if err := r.client.EEPROM(ctx, to, 1, 3, uint8(span[0]), got); err != nil || !bytes.Equal(got, want[span[0]:span[1]]) {
+			if err := r.client.ReadEEPROM(ctx, to, 1, 3, uint8(span[0]), got); err != nil || !bytes.Equal(got, want[span[0]:span[1]]) {
 				r.Errorf("bytes %v: %x, %v", span, got, err)
 			}
 		}
 		name := make([]byte, 16)
-		if err := r.client.EEPROM(ctx, to, 0, 0, 148, name); err != nil || string(name) != "ibwire          " {
+		if err := r.client.ReadEEPROM(ctx, to, 0, 0, 148, name); err != nil || string(name) != "ibwire          " {
 			r.Errorf("the vendor is %q, %v", name, err)
 		}
-		wantError(r.T, r.client.EEPROM(ctx, to, 0, 3, 128, name), "module 0: module status I2CError")
-		wantError(r.T, r.client.EEPROM(ctx, to, 0, 0, 250, name), "go past")
-		wantError(r.T, r.client.EEPROM(ctx, to, 4, 0, 0, name), "invalid value")
+		wantError(r.T, r.client.ReadEEPROM(ctx, to, 0, 3, 128, name), "module 0: module status I2CError")
+		wantError(r.T, r.client.ReadEEPROM(ctx, to, 0, 0, 250, name), "go past")
+		wantError(r.T, r.client.ReadEEPROM(ctx, to, 4, 0, 0, name), "invalid value")
 
 		empty := r.serveRaw(func(_ context.Context, _, resp *umad.Message) error {
 			resp.Data = append(resp.Data, []byte{12 + 3: 3}...)
 			return nil
 		})
-		if err := r.client.EEPROM(ctx, empty, 0, 0, 0, name); !errors.Is(err, mellanox.ErrNoCable) {
+		if err := r.client.ReadEEPROM(ctx, empty, 0, 0, 0, name); !errors.Is(err, mellanox.ErrNoCable) {
 			r.Errorf("an empty cage gives %v", err)
 		}
 	})
@@ -246,7 +246,7 @@ func TestCapturesDecodeItAndHideTheKey(t *testing.T) {
 	withRig(t, func(r rig) {
 		var file bytes.Buffer
 		recorder := must(capture.NewRecorder(r.Context(), r.open("host2"), &file, nil))
-		client := must(mellanox.NewClient(r.Context(), recorder, &mellanox.Config{Key: testKey}))
+		client := must(mellanox.NewClient(r.Context(), recorder, &mellanox.Config{VendorKey: testKey}))
 		must(client.GeneralInfo(r.Context(), r.addr("leaf0")))
 		must(client.BitErrors(r.Context(), r.addr("leaf0"), 1))
 		check(r.T, errors.Join(client.Close(), recorder.Close()))

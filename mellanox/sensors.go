@@ -1,6 +1,10 @@
 package mellanox
 
-import "github.com/ibwire/ibwire/mad"
+import (
+	"fmt"
+
+	"github.com/ibwire/ibwire/mad"
+)
 
 // MTCAP is the register that lists the temperature sensors of the chip and the chassis.
 //
@@ -52,11 +56,14 @@ type MTMP struct {
 // RegisterID implements [Register].
 func (*MTMP) RegisterID() RegisterID { return 0x900a }
 
-// A Temperature is in eighths of a degree Celsius, in two's complement.
+// A Temperature is in eighths of a degree Celsius, in two's complement. JSON has that number.
 type Temperature uint16
 
 // Celsius returns t in degrees.
 func (t Temperature) Celsius() float64 { return float64(int16(t)) / 8 }
+
+// String returns text such as "-3.25 C".
+func (t Temperature) String() string { return fmt.Sprintf("%g C", t.Celsius()) }
 
 // A SensorName is the firmware's name for a sensor. It may be empty.
 type SensorName [8]byte

@@ -55,7 +55,7 @@ func TestFECLayoutFollowsTheMode(t *testing.T) {
 
 func TestFECCountersDoNotGuessWithoutSMPs(t *testing.T) {
 	f, leaf, c, subnet := simulated(t)
-	ok(sim.Serve(f, 0, func(sim.Request, *smp.PortInfoExtended) error { return mad.StatusError{Status: mad.StatusInvalidValue} }))
+	ok(sim.Handle(f, 0, func(sim.Request, *smp.PortInfoExtended) error { return mad.StatusError{Status: mad.StatusInvalidValue} }))
 	for _, subnet := range []*smp.Client{subnet, nil} {
 		if got, err := c.FECCounters(t.Context(), umad.Addr{LID: leaf.LID()}, 3, subnet, smp.ByLID(leaf.LID())); err == nil || got != (pma.FECCounters{}) {
 			t.Errorf("got %+v, %v", got, err)

@@ -14,7 +14,8 @@ import (
 )
 
 // Tries is how long to wait for an answer and how often to ask, for the calls
-// under one context. A zero field means the setting in the Agent's [Config].
+// under one context. A zero field means the setting in the Agent's [Config], and so
+// does a negative duration.
 type Tries struct {
 	// Timeout, MaxTimeout and Retries are as in Config. A Timeout with no
 	// MaxTimeout still doubles up to the Config's.

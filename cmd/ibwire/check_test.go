@@ -57,7 +57,7 @@ func TestCheckSince(t *testing.T) {
 }
 
 func TestCheckFollowsRoutesOnlyIfAsked(t *testing.T) {
-	hole := setup{scenario: func(f *sim.Fabric) { must(0, must(f.Port("leaf2", 0)).SetForwarding(8, smp.NoPort)) }}
+	hole := setup{scenario: func(f *sim.Fabric) { must(0, must(f.Port("leaf2", 0)).SetLinearRoutes(8, smp.NoPort)) }}
 	hole.run(t, small+"check").exits(0)
 	hole.run(t, small+"check --routes --json").exits(3).lines(1).prints(`"Fault":"BlackHole"`, `"DLID":8`)
 	ibwire(t, small+"check --routes --interval 1s").exits(0)

@@ -14,7 +14,7 @@ import (
 func TestGet(t *testing.T) {
 	s := setup{env: map[string]string{"IBWIRE_CLASS_KEY": "0x100"}, scenario: func(f *sim.Fabric) {
 		must(0, must(f.Port("leaf1", 0)).SetAttribute(0, 0, &pma.PortFlowCtlCounters{PortSelect: 3, PortXmitFlowPkts: 77}))
-		must(sim.Serve(f, 0, func(r sim.Request, a *sample.AfterKey) error {
+		must(sim.Handle(f, 0, func(r sim.Request, a *sample.AfterKey) error {
 			a.Value += uint32(r.Key) + r.Modifier
 			return nil
 		}))
@@ -51,7 +51,7 @@ func (*configSpace) Schema() *mad.Schema {
 
 func TestGetPrintsNoKey(t *testing.T) {
 	s := setup{scenario: func(f *sim.Fabric) {
-		must(sim.Serve(f, 0, func(_ sim.Request, a *configSpace) error {
+		must(sim.Handle(f, 0, func(_ sim.Request, a *configSpace) error {
 			a.GUIDs[1] = a.GUIDs[0] + 1
 			return nil
 		}))

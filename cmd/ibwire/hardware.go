@@ -94,9 +94,9 @@ type hardwareJSON struct {
 }
 
 func newHardwareJSON(h fabric.Hardware) hardwareJSON {
-	j := hardwareJSON{At: h.Endpoint, Temperatures: h.Temperatures, Fans: h.Fans, PowerSupplies: h.PowerSupplies, Error: errorText(h.Err)}
-	if h.Info != nil {
-		j.Firmware, j.PSID, j.UptimeSeconds = h.Info.Firmware().String(), h.Info.PSID.String(), &h.Info.Uptime
+	j := hardwareJSON{At: h.At, Temperatures: h.Temperatures, Fans: h.Fans, PowerSupplies: h.PowerSupplies, Error: errorText(h.Err)}
+	if h.GeneralInfo != nil {
+		j.Firmware, j.PSID, j.UptimeSeconds = h.GeneralInfo.Firmware().String(), h.GeneralInfo.PSID.String(), &h.GeneralInfo.Uptime
 	}
 	return j
 }
@@ -106,13 +106,13 @@ func hardwareTable(nodes []fabric.Hardware) *table {
 	for _, h := range nodes {
 		j := newHardwareJSON(h)
 		var uptime, celsius string
-		if h.Info != nil {
-			uptime = uptimeText(h.Info.Uptime)
+		if h.GeneralInfo != nil {
+			uptime = uptimeText(h.GeneralInfo.Uptime)
 		}
 		if len(h.Temperatures) > 0 && h.Temperatures[0].Sensor == 0 {
 			celsius = fmt.Sprint(h.Temperatures[0].Celsius)
 		}
-		t.add(nodeName(h.Endpoint), cellOf(h.Endpoint.LID), j.Firmware, j.PSID, uptime, celsius, speedRange(h.Fans), totalWatts(h.PowerSupplies), hardwareNotes(h))
+		t.add(nodeName(h.At), cellOf(h.At.LID), j.Firmware, j.PSID, uptime, celsius, speedRange(h.Fans), totalWatts(h.PowerSupplies), hardwareNotes(h))
 	}
 	return t
 }
@@ -163,7 +163,7 @@ func hardwareNotes(h fabric.Hardware) string {
 	switch {
 	case h.Err != nil:
 		notes = append(notes, h.Err.Error())
-	case h.Info == nil:
+	case h.GeneralInfo == nil:
 		notes = append(notes, "not offered")
 	}
 	return strings.Join(notes, "; ")

@@ -29,19 +29,19 @@ If a port or its peer could not be read, the exit status is 3.`,
 }
 
 func (a *app) links(ctx context.Context, args []string) error {
-	var target *fabric.Target
+	read := func(c *fabric.Client) ([]fabric.PortStatus, error) { return c.Links(ctx) }
 	if len(args) > 0 {
-		parsed, err := parseTarget(args[0])
+		target, err := parseTarget(args[0])
 		if err != nil {
 			return err
 		}
-		target = &parsed
+		read = func(c *fabric.Client) ([]fabric.PortStatus, error) { return c.LinksAt(ctx, target) }
 	}
 	_, client, err := a.connectFabric(ctx)
 	if err != nil {
 		return err
 	}
-	ports, err := client.Links(ctx, target)
+	ports, err := read(client)
 	return printRows(a, ports, err, portStatusTable)
 }
 

@@ -131,7 +131,7 @@ func (a *app) portsOf(ctx context.Context, t umad.Transport, c *fabric.Client, t
 		err = fmt.Errorf("%w\nwith a LID and a PORT, perf needs no subnet management", err)
 	}
 	if err == nil && addr.LID == 0 {
-		addr, err = c.Address(ctx, fabric.Target{LID: at.Endpoint.LID})
+		addr, err = c.ResolveAddr(ctx, fabric.Target{LID: at.Endpoint.LID})
 	}
 	if err != nil || at.Endpoint.NodeType != smp.Switch {
 		return addr, []mad.PortNum{at.Endpoint.PortNum}, err

@@ -200,7 +200,7 @@ func (a *app) startSimulatedServer(ctx context.Context, protocol pingProtocol, f
 		return umad.Addr{}, err
 	}
 	a.onClose(server.Close)
-	return finder.Address(ctx, fabric.Target{LID: at.Endpoint.LID})
+	return finder.ResolveAddr(ctx, fabric.Target{LID: at.Endpoint.LID})
 }
 
 type pingTally struct {

@@ -69,6 +69,6 @@ func (stockProtocol) dial(ctx context.Context, t umad.Transport, cfg umad.Config
 	}
 	return pingClient{close: c.Close, ping: func(ctx context.Context, to umad.Addr) (pingReply, error) {
 		reply, err := c.Ping(ctx, to)
-		return pingReply{took: reply.Time, host: reply.Host}, err
+		return pingReply{took: reply.RoundTrip, host: reply.Host}, err
 	}}, nil
 }

@@ -61,7 +61,7 @@ func (a *app) snapshot(ctx context.Context, cfg *fabric.SnapshotConfig) error {
 		cause := errors.New("it was taken of a simulation of a partial file")
 		s.Omissions = append(s.Omissions, fabric.Omission{Part: fabric.PartFile, Fault: fabric.Unreadable, At: s.Local, Err: cause})
 	}
-	a.out.check(s.Write(a.out))
+	a.out.check(s.WriteJSON(a.out))
 	_ = a.out.flush() // so that on a terminal the failures come last
 	t := s.Topology
 	for _, f := range t.Failures[:min(len(t.Failures), mostFailuresShown)] {
@@ -113,7 +113,7 @@ func (a *app) simulateFile(path string, cfg *sim.Config) (*sim.Fabric, error) {
 // warnIfAsked keeps an answer that the simulator makes up from passing for the recorded fabric's.
 func warnIfAsked[A any, P mad.Ptr[A]](a *app, f *sim.Fabric, path, what string) {
 	warn := sync.OnceFunc(func() { a.diag.printf("warning: %s holds no %s, so these are the simulator's own", path, what) })
-	_, _ = sim.Serve[A, P](f, 0, func(sim.Request, *A) error { // fails only for an attribute without a class
+	_, _ = sim.Handle[A, P](f, 0, func(sim.Request, *A) error { // fails only for an attribute without a class
 		warn()
 		return errors.ErrUnsupported
 	})

@@ -101,7 +101,7 @@ func (a *app) addressOf(ctx context.Context, t umad.Transport, c *fabric.Client,
 			return umad.Addr{GRH: umad.GRH{RemoteGID: target.GID, HopLimit: 64}, PKey: a.pkey}, nil
 		}
 	}
-	addr, err := c.Address(ctx, target)
+	addr, err := c.ResolveAddr(ctx, target)
 	a.diag.endProgress()
 	return addr, err
 }

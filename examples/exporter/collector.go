@@ -95,8 +95,8 @@ func (c *collector) Collect(ch chan<- prometheus.Metric) {
 	for i, n := range t.Nodes {
 		gauge(nodeInfo, 1, guids[i], names[i], n.Type.String())
 	}
-	for _, h := range s.hardware {
-		guid, name := guids[h.At.Node], names[h.At.Node]
+	for i, h := range s.hardware {
+		guid, name := guids[i], names[i]
 		gauge(hardwareUp, oneIf(h.Err == nil), guid, name)
 		for _, sensor := range h.Temperatures {
 			gauge(temperature, sensor.Celsius, guid, name, strconv.Itoa(int(sensor.Sensor)))

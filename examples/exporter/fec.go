@@ -70,7 +70,7 @@ func readFEC(ctx context.Context, transport umad.Transport, finder *fabric.Clien
 
 // readNode goes on past a port that is refused, but not past silence.
 func (f fecReader) readNode(ctx context.Context, lid mad.LID, ports []*fecReading) {
-	addr, noAddress := f.finder.Address(ctx, fabric.Target{LID: lid})
+	addr, noAddress := f.finder.ResolveAddr(ctx, fabric.Target{LID: lid})
 	at, noRoute := f.finder.Resolve(ctx, fabric.Target{LID: lid})
 	failure := errors.Join(noAddress, noRoute)
 	for _, r := range ports {

@@ -36,7 +36,7 @@ func measureSnapshot(r *run, radix int, routes bool, rounds int) (c snapshotCost
 	}
 	c.take = timed(func() {
 		file := must(os.Create(path))
-		r.check(must(client.Snapshot(r.ctx, &fabric.SnapshotConfig{Routes: routes})).Write(file))
+		r.check(must(client.Snapshot(r.ctx, &fabric.SnapshotConfig{Routes: routes})).WriteJSON(file))
 		r.check(file.Close())
 	})
 	var s *fabric.Snapshot

@@ -21,8 +21,8 @@
 //
 // # State
 //
-// [Port.SetAttribute], [Port.SetCounterRate] and [Port.SetForwarding] give any node attributes of any
-// class, counters that grow, and forwarding entries that stay. [Serve] answers an attribute on every
+// [Port.SetAttribute], [Port.SetCounterRate] and [Port.SetLinearRoutes] give any node attributes of any
+// class, counters that grow, and forwarding entries that stay. [Handle] answers an attribute on every
 // node from one function.
 //
 // # Your own SM

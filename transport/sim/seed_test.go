@@ -81,7 +81,7 @@ var jobs = map[string]func(s subnet, port umad.Transport) string{
 		snapshot, err := c.Snapshot(s.ctx, &fabric.SnapshotConfig{Routes: true})
 		var file strings.Builder
 		if snapshot != nil {
-			check(snapshot.Write(&file))
+			check(snapshot.WriteJSON(&file))
 		}
 		return fmt.Sprint(&file, err)
 	}),

@@ -17,7 +17,7 @@ import (
 //
 // What did not answer stays silent, and the built-in SM is dead, or runs where the master did, as s shows.
 // It changes nothing until something makes it sweep. Forwarding tables stay as s has them, as with
-// [Port.SetForwarding]. The data and packet counters do not count MADs. What s lacks is as after [New].
+// [Port.SetLinearRoutes]. The data and packet counters do not count MADs. What s lacks is as after [New].
 //
 // Of cfg, SM, LMC, SubnetPrefix and Partitions must be left zero, as s decides them. With NoSM only the
 // hardware is restored: no LIDs, P_Keys, routes or subnet managers.

@@ -69,7 +69,7 @@ func answers(s *fabric.Snapshot) []string {
 		}
 	}
 	var text strings.Builder
-	check(s.Write(&text))
+	check(s.WriteJSON(&text))
 	return strings.Split(text.String(), "\n")
 }
 
@@ -110,12 +110,12 @@ func TestReplayLivesOn(t *testing.T) {
 
 func TestReplayKeepsItsRoutes(t *testing.T) {
 	onSmallTree(t, nil, func(t *testing.T, s subnet) {
-		check(s.port("leaf1", 0).SetForwarding(s.lid("host7"), smp.NoPort))
+		check(s.port("leaf1", 0).SetLinearRoutes(s.lid("host7"), smp.NoPort))
 		r := s.replayed(true, nil)
 		reach := func() error { return errOf(smp.Get[smp.NodeInfo](r.ctx, r.smp("host2"), r.route("host7"), 0)) }
 		check(r.port("host5", 1).Unplug()) // the SM sweeps
 		fails(t, "through the black hole", reach(), umad.ErrTimeout)
-		check(r.port("leaf1", 0).ResetForwarding())
+		check(r.port("leaf1", 0).ResetLinearRoutes())
 		fails(t, "once it is mended", reach(), nil)
 	})
 }

@@ -25,7 +25,7 @@ import (
 // An attribute that the simulator models takes the value as its state, and lives on from there: counters
 // count, and the built-in SM's next sweep configures the port again. The topology still decides GUIDs,
 // port numbers, and which links are up at what rate. A LinearForwardingTable block stays as set, as
-// with [Port.SetForwarding].
+// with [Port.SetLinearRoutes].
 func (p Port) SetAttribute(class mad.Class, modifier uint32, attr mad.Attribute) error {
 	if attr == nil || attr.Schema() == nil {
 		return errors.New("sim: the attribute or its Schema is nil")
@@ -65,18 +65,18 @@ func (p Port) changeCounter(c pma.Counter, fn func(at *wire.Port)) error {
 	})
 }
 
-// SetForwarding writes entries of the linear forwarding table of the port's switch, for the LIDs from
+// SetLinearRoutes writes entries of the linear forwarding table of the port's switch, for the LIDs from
 // first on. [smp.NoPort] makes a black hole. The built-in SM leaves them as they are, and its paths
-// follow them. They last until [Port.ResetForwarding], or until an SMP writes their block.
-func (p Port) SetForwarding(first mad.LID, ports ...mad.PortNum) error {
+// follow them. They last until [Port.ResetLinearRoutes], or until an SMP writes their block.
+func (p Port) SetLinearRoutes(first mad.LID, ports ...mad.PortNum) error {
 	if int(first)+len(ports)-1 > int(mad.MaxUnicastLID) {
 		return fmt.Errorf("sim: %d forwarding entries from LID %d go past the last unicast LID, %d", len(ports), first, mad.MaxUnicastLID)
 	}
 	return p.changeTable(func(t *wire.ForwardingTable) { t.Pin(first, ports) })
 }
 
-// ResetForwarding drops the entries that [Port.SetForwarding] wrote to the port's switch.
-func (p Port) ResetForwarding() error { return p.changeTable((*wire.ForwardingTable).Unpin) }
+// ResetLinearRoutes drops the entries that [Port.SetLinearRoutes] wrote to the port's switch.
+func (p Port) ResetLinearRoutes() error { return p.changeTable((*wire.ForwardingTable).Unpin) }
 
 func (p Port) changeTable(fn func(*wire.ForwardingTable)) error {
 	return p.change(func(at *wire.Port) error {
@@ -89,7 +89,7 @@ func (p Port) changeTable(fn func(*wire.ForwardingTable)) error {
 	})
 }
 
-// A Request is a Get or a Set that has reached a node. See [Serve].
+// A Request is a Get or a Set that has reached a node. See [Handle].
 type Request struct {
 	// Port is the port of arrival.
 	Port     Port
@@ -103,7 +103,7 @@ type Request struct {
 	Key mad.Key
 }
 
-// Serve makes every node answer the Gets and Sets of attribute A by calling serve, until remove is
+// Handle makes every node answer the Gets and Sets of attribute A by calling serve, until remove is
 // called. The class may be 0 if A's Schema names one. No port need be open.
 //
 // serve gets the request's attribute, and leaves the answer in it. It may return a [mad.StatusError] to
@@ -111,16 +111,16 @@ type Request struct {
 // would without it. Any other error is logged, and answered with mad.StatusInvalidValue. An SMP has
 // passed the M_Key check by then.
 //
-// serve comes before earlier calls of Serve, [Port.SetAttribute], the node's own agents and its Conns.
+// serve comes before earlier calls of Handle, [Port.SetAttribute], the node's own agents and its Conns.
 // It runs with the fabric locked, and so one call at a time. Of the fabric's methods it may call only
 // the Num, GUID and String of a Port.
-func Serve[A any, P mad.Ptr[A]](f *Fabric, class mad.Class, serve func(req Request, attr *A) error) (remove func(), err error) {
+func Handle[A any, P mad.Ptr[A]](f *Fabric, class mad.Class, serve func(req Request, attr *A) error) (remove func(), err error) {
 	if serve == nil {
-		return nil, errors.New("sim: Serve needs a function")
+		return nil, errors.New("sim: Handle needs a function")
 	}
 	layout, err := device.LayoutOf(class, P(new(A)).Schema())
 	if err != nil {
-		return nil, fmt.Errorf("sim: serve: %w", err)
+		return nil, fmt.Errorf("sim: Handle: %w", err)
 	}
 	h := &device.Handler{Layout: layout, Serve: func(fr *wire.Frame, data []byte) error {
 		attr := P(new(A))

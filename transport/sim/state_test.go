@@ -80,7 +80,7 @@ func TestOneFunctionServesEveryNode(t *testing.T) {
 	onSmallTree(t, nil, func(t *testing.T, s subnet) {
 		ask := s.thermometers()
 		check(s.port("host7", 0).SetAttribute(0, 0, &thermometer{Celsius: 20}))
-		remove := must(sim.Serve(s.Fabric, 0, func(req sim.Request, a *thermometer) error {
+		remove := must(sim.Handle(s.Fabric, 0, func(req sim.Request, a *thermometer) error {
 			if req.NodeType != smp.Switch {
 				return errors.ErrUnsupported
 			}
@@ -127,7 +127,7 @@ func TestTheSchemaSaysWhichRequestsAreForAnAttribute(t *testing.T) {
 
 func TestAServedSMPStillNeedsTheMKey(t *testing.T) {
 	onSmallTree(t, &sim.Config{MKey: 5}, func(t *testing.T, s subnet) {
-		must(sim.Serve(s.Fabric, 0, func(req sim.Request, a *smp.LedInfo) error {
+		must(sim.Handle(s.Fabric, 0, func(req sim.Request, a *smp.LedInfo) error {
 			a.LedMask = req.Key == 5
 			return nil
 		}))
@@ -193,13 +193,13 @@ func TestForwardingEntriesStayAsSet(t *testing.T) {
 	onSmallTree(t, nil, func(t *testing.T, s subnet) {
 		c, paths, leaf := s.smp("host0"), s.sa("host0"), s.port("leaf0", 0)
 		toHost7 := sa.PathQuery{SLID: new(s.lid("host0")), DLID: new(s.lid("host7"))}
-		check(leaf.SetForwarding(s.lid("host7"), smp.NoPort))
+		check(leaf.SetLinearRoutes(s.lid("host7"), smp.NoPort))
 		check(s.port("leaf0", 3).Unplug()) // a sweep, which must still reroute the rest of the block
 		fails(t, "into the hole", errOf(smp.Get[smp.NodeInfo](s.ctx, c, s.route("host7"), 0)), umad.ErrTimeout)
 		fails(t, "its path", errOf(sa.Get(s.ctx, paths, toHost7)), sa.ErrNoRecords)
 		equal(t, "its neighbours", s.describe(c, s.route("host6"))+s.describe(c, s.route("host5")), "host6host5")
 
-		check(leaf.ResetForwarding())
+		check(leaf.ResetLinearRoutes())
 		equal(t, "after a reset", s.describe(c, s.route("host7")), "host7")
 		must(sa.Get(s.ctx, paths, toHost7))
 	})
@@ -207,7 +207,7 @@ func TestForwardingEntriesStayAsSet(t *testing.T) {
 
 func TestAnEntryAboveTheSubnetsLIDsOutlastsASweep(t *testing.T) {
 	onSmallTree(t, nil, func(t *testing.T, s subnet) {
-		check(s.port("leaf0", 0).SetForwarding(100, 2))
+		check(s.port("leaf0", 0).SetLinearRoutes(100, 2))
 		check(s.port("host7", 1).Unplug())
 		routes := must(s.smp("host0").LinearRoutes(s.ctx, s.route("leaf0")))
 		equal(t, "entries from LID 99", routes[99:], []mad.PortNum{smp.NoPort, 2})
@@ -218,9 +218,9 @@ func TestStateThatANodeCannotHoldIsRefused(t *testing.T) {
 	onSmallTree(t, nil, func(t *testing.T, s subnet) {
 		host, leaf := s.port("host0", 0), s.port("leaf0", 0)
 		for want, err := range map[string]error{
-			"is not a switch":       host.SetForwarding(1, 1),
+			"is not a switch":       host.SetLinearRoutes(1, 1),
 			") is not a switch":     host.SetAttribute(0, 0, new(smp.SwitchInfo)),
-			"last unicast LID":      leaf.SetForwarding(mad.MaxUnicastLID, 1, 1),
+			"last unicast LID":      leaf.SetLinearRoutes(mad.MaxUnicastLID, 1, 1),
 			"no such port or block": leaf.SetAttribute(0, 5, new(smp.PortInfo)),
 			"one must be given":     leaf.SetAttribute(0, 0, new(mad.ClassPortInfo)),
 			"belongs to class":      leaf.SetAttribute(mad.ClassPerf, 0, new(smp.NodeInfo)),
@@ -228,7 +228,7 @@ func TestStateThatANodeCannotHoldIsRefused(t *testing.T) {
 			"is nil":                leaf.SetAttribute(0, 0, nil),
 			"must be finite":        leaf.SetCounterRate(pma.PortXmitWait, math.NaN()),
 			"no such counter":       leaf.SetCounterRate(200, 1),
-			"needs a function":      errOf(sim.Serve[thermometer](s.Fabric, 0, nil)),
+			"needs a function":      errOf(sim.Handle[thermometer](s.Fabric, 0, nil)),
 		} {
 			if err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)
