@@ -36,8 +36,8 @@ type Config struct {
 	MKey mad.Key
 	// MKeys is for a fabric in which each port has its own M_Key. See [ReadMKeys].
 	MKeys MKeyFunc
-	// PKey is the partition in which counters are read. By default it is that of the SA's path to each
-	// port, and without a path it is chosen as by package pma.
+	// PKey is the partition for performance and vendor requests. By default it is that of the SA's
+	// path to each port, and without a path it is chosen as by package pma.
 	PKey mad.PKey
 	// Names names the nodes in every result, and adds to what a [Target] can be.
 	Names Names
@@ -57,7 +57,7 @@ type Progress struct {
 // It is safe for concurrent use; each call has a window of its own.
 type Client struct {
 	transport umad.Transport
-	cfg       Config
+	cfg       *Config // behind a pointer, so that printing a Client shows no M_Key
 	window    int
 	port      *roundtrip.LocalPort
 
@@ -73,9 +73,9 @@ type Client struct {
 // NewClient returns a Client on t. It binds each class when a call first needs it, so that what needs
 // no subnet management works on a port that has none. A nil cfg means the defaults.
 func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, error) {
-	c := &Client{transport: t, port: roundtrip.NewLocalPort(t)}
+	c := &Client{transport: t, cfg: new(Config), port: roundtrip.NewLocalPort(t)}
 	if cfg != nil {
-		c.cfg = *cfg
+		*c.cfg = *cfg
 	}
 	if c.cfg.Agent.Handler != nil {
 		return nil, errors.New("fabric: Config.Agent.Handler must be nil")
@@ -113,7 +113,8 @@ func (c *Client) Close() (err error) {
 }
 
 // Stats returns the counters of all of the Client's requests, whatever their class.
-func (c *Client) Stats() (sum umad.Stats) {
+func (c *Client) Stats() umad.Stats {
+	var sum umad.Stats
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, client := range c.bound {

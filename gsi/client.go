@@ -29,12 +29,11 @@ func withVersion(b umad.Binding) umad.Binding {
 
 var errNoClass = errors.New("gsi: the Binding has no Class; an attribute that every class has cannot name one")
 
-// Config configures a [Client]. The zero value is the default.
+// Config holds a [Client]'s settings. A nil Config or a zero field means the default.
 type Config struct {
-	// Agent holds the timeout, retries and window.
+	// Agent holds timeouts, retries and the window. Its Handler must be nil.
 	Agent umad.Config
-	// PKey is the partition for every address that names none. By default the
-	// Client tries those of the local port that can work.
+	// PKey is the partition for addresses that name none. By default it is chosen as by package pma.
 	PKey mad.PKey
 	// Key goes with every request, in a class that has a place for one: the PM_Key,
 	// B_Key, CC_Key, or the vendor key of NVIDIA's classes 0x09 to 0x0c.
@@ -44,11 +43,11 @@ type Config struct {
 // A Client makes the requests of one class. It is safe for concurrent use.
 type Client struct {
 	general *roundtrip.General
-	key     mad.Key
+	key     *mad.Key // behind a pointer, so that printing a Client does not show it
 }
 
-// NewClient registers for the class of b on t, which it does not close. A Version of 0
-// means the class's usual one. A nil cfg means the defaults.
+// NewClient registers the class of b on t. A Version of 0 means the class's usual one.
+// ctx covers only the registration, and closing the Client leaves t open.
 func NewClient(ctx context.Context, t umad.Transport, b umad.Binding, cfg *Config) (*Client, error) {
 	if cfg == nil {
 		cfg = new(Config)
@@ -65,20 +64,20 @@ func NewClient(ctx context.Context, t umad.Transport, b umad.Binding, cfg *Confi
 	if err != nil {
 		return nil, fmt.Errorf("gsi: registering for class %v: %w", b.Class, err)
 	}
-	return &Client{general, cfg.Key}, nil
+	return &Client{general, new(cfg.Key)}, nil
 }
 
 // Close fails the requests under way with [umad.ErrClosed].
 func (c *Client) Close() error { return c.general.Close() }
 
-// Stats returns the counters of the Client's Agent.
+// Stats returns the counters of the Client's requests.
 func (c *Client) Stats() umad.Stats { return c.general.Stats() }
 
 // Do sends a with a method, and overwrites it with the answer. It is for an attribute
 // chosen at run time, a Get that carries data, and loops that must not allocate.
 // Every error is a [*umad.OpError].
 func (c *Client) Do(ctx context.Context, method mad.Method, to umad.Addr, modifier uint32, a mad.Attribute) error {
-	return c.general.Do(ctx, method, roundtrip.Peer{Addr: to, Key: c.key}, modifier, a)
+	return c.general.Do(ctx, method, roundtrip.Peer{Addr: to, Key: *c.key}, modifier, a)
 }
 
 // Get reads an attribute.

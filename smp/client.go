@@ -35,7 +35,7 @@ type Config struct {
 type Client struct {
 	classes *classes
 	sender  *roundtrip.Sender[destination]
-	mKey    mad.Key
+	mKey    *mad.Key // behind a pointer, so that printing a Client does not show it
 }
 
 // NewClient registers both subnet management classes on t. It fails on a port
@@ -59,14 +59,16 @@ func NewClient(ctx context.Context, t umad.Transport, cfg *Config) (*Client, err
 		return nil, err
 	}
 	both := &classes{byLID: byLID, directed: directed, port: roundtrip.NewLocalPort(t)}
-	return &Client{classes: both, sender: roundtrip.NewSender[destination](both, both.port), mKey: s.MKey}, nil
+	return &Client{classes: both, sender: roundtrip.NewSender[destination](both, both.port), mKey: new(s.MKey)}, nil
 }
 
 // WithMKey returns a Client that sends another M_Key, for a subnet whose ports
 // have different ones. The two share everything else, and closing one closes both.
 func (c *Client) WithMKey(key mad.Key) *Client {
 	other := *c
-	other.mKey = key
+	if key != *c.mKey { // a sweep calls this for each request, mostly with the same key
+		other.mKey = new(key)
+	}
 	return &other
 }
 
@@ -138,5 +140,5 @@ func Update[T any, P mad.Ptr[T]](ctx context.Context, c *Client, r Route, modifi
 // attribute chosen at run time, a Get that carries data, a Trap, and loops that
 // must not allocate. Every error is a [*umad.OpError].
 func (c *Client) Do(ctx context.Context, method mad.Method, r Route, modifier uint32, a mad.Attribute) error {
-	return c.sender.Do(ctx, method, destination{route: r, mKey: c.mKey}, modifier, a)
+	return c.sender.Do(ctx, method, destination{route: r, mKey: *c.mKey}, modifier, a)
 }

@@ -28,7 +28,7 @@ func NewPipeline[T any](ctx context.Context) *Pipeline[T] {
 // answer has overwritten a, or the request has failed. Leave a alone until then.
 // Requests beyond [Client.Window] wait their turn, with no timeout running.
 func (p *Pipeline[T]) Start(c *Client, method mad.Method, r Route, modifier uint32, a mad.Attribute, tag T) {
-	p.typed.Start(c.sender, method, destination{route: r, mKey: c.mKey}, modifier, a, tag)
+	p.typed.Start(c.sender, method, destination{route: r, mKey: *c.mKey}, modifier, a, tag)
 }
 
 // Len returns the number of requests that were started and that Next has not returned.
