@@ -58,7 +58,34 @@ func (k *keyFinder) masks(p *packet) (masks []keyMask) {
 		bits := append(make([]byte, start), bytes.Repeat([]byte{0xff}, end-start)...)
 		masks = append(masks, keyMask{rawmad.AttributeOffset(p.Class), bits})
 	}
+	if start, size := cableRegister(p); size > 0 {
+		masks = append(masks, keyMask{start, cablePassword[:size]})
+	}
 	return masks
+}
+
+// cablePassword marks the two halves of a module's password in NVIDIA's register MCIA.
+var cablePassword = [148]byte{12: 0xff, 0xff, 0xff, 0xff, 144: 0xff, 0xff, 0xff, 0xff}
+
+// cableRegister returns the place of MCIA in p's MAD, or 0 and 0 if p does not carry it.
+func cableRegister(p *packet) (start, size int) {
+	const (
+		vendorClass, mcia = 0x0a, 0x9014
+		byModifier, byTLV = 0x51, 0xff52 // the attributes that carry registers
+		idInTLVs, tlvSize = 4, 20
+	)
+	start, size = rawmad.AttributeOffset(p.Class), len(cablePassword)
+	switch id := start + idInTLVs - len(p.head); {
+	case p.Class == vendorClass && p.AttributeID == byModifier && p.Modifier == mcia:
+		return start + 4, size // after the block number
+	case p.Class != vendorClass && !p.Class.IsSM(), p.AttributeID != byTLV:
+		return 0, 0
+	case len(p.data) < id+2 || binary.BigEndian.Uint16(p.data[id:]) != mcia:
+		return 0, 0
+	case p.Class.IsSM():
+		size = mad.SMDataSize - tlvSize
+	}
+	return start + tlvSize, size
 }
 
 // isHarmlessNotice reports whether p is a Notice of the subnet that has
