@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -38,7 +39,7 @@ func (c *Client) Links(ctx context.Context) ([]PortStatus, error) {
 	for id := range s.Nodes {
 		ports = s.appendPortStatuses(ports, NodeID(id))
 	}
-	return ports, s.Topology.partial()
+	return ports, cmp.Or(s.Topology.partial(), unreadPort(ports))
 }
 
 // LinksAt is [Client.Links] for one node. It too costs a discovery.
@@ -54,7 +55,16 @@ func (c *Client) LinksAt(ctx context.Context, target Target) ([]PortStatus, erro
 		isPeer := func(p Port) bool { return p.Linked() && p.Peer.Node == f.At.Node }
 		return f.At.Node != at.Node && (f.At.Port != 0 || !slices.ContainsFunc(t.Nodes[at.Node].Ports, isPeer))
 	})
-	return s.appendPortStatuses(nil, at.Node), t.partial()
+	ports := s.appendPortStatuses(nil, at.Node)
+	return ports, cmp.Or(t.partial(), unreadPort(ports))
+}
+
+// unreadPort covers what is no failure of discovery: a port whose link is known from the other end.
+func unreadPort(ports []PortStatus) error {
+	if i := slices.IndexFunc(ports, func(p PortStatus) bool { return p.PhysState == 0 }); i >= 0 {
+		return fmt.Errorf("%w: %v did not give its state, and is shown as its peer sees it", ErrPartial, ports[i].At)
+	}
+	return nil
 }
 
 func (s *Snapshot) appendPortStatuses(ports []PortStatus, id NodeID) []PortStatus {
@@ -123,6 +133,9 @@ func (s *Snapshot) locate(target Target) (at End, err error) {
 	}
 	if target.LID != 0 {
 		return t.findLID(target.LID)
+	}
+	if err := target.Route.Validate(); err != nil {
+		return End{}, err
 	}
 	at = s.Local
 	lid, byLID := target.Route.LID()

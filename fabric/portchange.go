@@ -152,6 +152,9 @@ func (p *portChange) apply() error {
 	if node.NodeGUID != p.status.At.NodeGUID {
 		return errMoved
 	}
+	if key, ok := p.keys[p.route]; ok { // so far it went by the neighbor
+		p.keys[p.route] = p.client.key(MKeyQuery{PortGUID: node.PortGUID}, key)
+	}
 	var info smp.PortInfo
 	if err := p.get(p.route, uint32(p.status.At.PortNum), &info); err != nil {
 		return err
