@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -101,12 +102,11 @@ func (p *port) play(onSend func(umad.Packet) error) {
 
 // answerWith answers each request with what script returns for it, counting from 0.
 func (p *port) answerWith(script func(n int, request umad.Packet) []umad.Packet) {
-	n := 0
+	var count atomic.Int32 // the requester and the outbox may send at once
 	p.play(func(request umad.Packet) error {
-		for _, packet := range script(n, request) {
+		for _, packet := range script(int(count.Add(1))-1, request) {
 			p.inbox <- packet
 		}
-		n++
 		return nil
 	})
 }
