@@ -13,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/ibwire/ibwire/capture"
-	"github.com/ibwire/ibwire/internal/seeded"
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/seeded"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/google/gopacket/pcapgo"
 
 	"github.com/ibwire/ibwire/capture"
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
 )

@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/ibwire/ibwire/internal/lab"
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 )
 

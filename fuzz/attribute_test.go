@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/ibwire/ibwire/fuzz"
-	"github.com/ibwire/ibwire/internal/sample"
+	"github.com/ibwire/ibwire/internal/lab/sample"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )

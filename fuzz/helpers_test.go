@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/ibwire/ibwire/fabric"
-	"github.com/ibwire/ibwire/internal/seeded"
+	"github.com/ibwire/ibwire/internal/lab/seeded"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/transport/sim"
 	"github.com/ibwire/ibwire/umad"

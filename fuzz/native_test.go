@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/ibwire/ibwire/fabric"
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"

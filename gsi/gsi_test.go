@@ -11,7 +11,7 @@ import (
 	"github.com/ibwire/ibwire/capture"
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/gsi"
-	"github.com/ibwire/ibwire/internal/sample"
+	"github.com/ibwire/ibwire/internal/lab/sample"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/transport/sim"
 	"github.com/ibwire/ibwire/umad"

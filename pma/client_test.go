@@ -14,7 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ibwire/ibwire/internal/stubport"
+	"github.com/ibwire/ibwire/internal/lab/stubport"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/umad"

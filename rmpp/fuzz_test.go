@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
 )

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ibwire/ibwire/internal/seeded"
+	"github.com/ibwire/ibwire/internal/lab/seeded"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/rmpp"
 )

@@ -12,7 +12,7 @@ import (
 )
 
 // misreading serves records as OpenSM does: habit changes the query, and says
-// whether anything can match. Package internal/interop shows each habit on OpenSM itself.
+// whether anything can match. Package internal/lab/interop shows each habit on OpenSM itself.
 func misreading[R any, P mad.Ptr[R]](records []R, habit func(*sa.Masked[R]) bool) sa.Handler {
 	return sa.HandleGet[R, P](func(ctx context.Context, req *sa.Request[R], yield func(*R) bool) error {
 		if !habit(&req.Query) {

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ibwire/ibwire/internal/seeded"
+	"github.com/ibwire/ibwire/internal/lab/seeded"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/umad"

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/internal/lab/saquery"
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"

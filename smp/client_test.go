@@ -9,7 +9,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/ibwire/ibwire/internal/stubport"
+	"github.com/ibwire/ibwire/internal/lab/stubport"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"

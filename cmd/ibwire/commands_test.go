@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/internal/echo"
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/sa"

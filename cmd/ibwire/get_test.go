@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibwire/ibwire/internal/sample"
+	"github.com/ibwire/ibwire/internal/lab/sample"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"

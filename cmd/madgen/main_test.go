@@ -15,7 +15,7 @@ func TestGeneratedCodeIsCurrent(t *testing.T) {
 	if len(files) < 4 {
 		t.Fatalf("found only %q", files)
 	}
-	for _, name := range append(files, "../../internal/sample/"+outputName) {
+	for _, name := range append(files, "../../internal/lab/sample/"+outputName) {
 		want, err := generate(filepath.Dir(name))
 		if got, _ := os.ReadFile(name); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("%s is stale, so run go generate: %v", name, err)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/transport/ibsim"
 	"github.com/ibwire/ibwire/umad"

@@ -14,7 +14,7 @@ import (
 	"github.com/ibwire/ibwire/umad"
 )
 
-// internal/interop runs the suite on the real ibsim.
+// internal/lab/interop runs the suite on the real ibsim.
 func TestConformanceThroughTheServer(t *testing.T) {
 	t.Parallel()
 	for _, features := range []umad.Features{{}, {Retry: true, RMPP: true}} {

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/internal/rawmad"
-	"github.com/ibwire/ibwire/internal/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )

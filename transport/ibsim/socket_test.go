@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/umad"
 )
 

@@ -46,7 +46,7 @@ func TestSwitchPortsEnforceThePartitionsOfWhatTheyFace(t *testing.T) {
 	})
 }
 
-// TestBuiltInSMRepartitionsAsOpenSM, in internal/interop, takes OpenSM through such steps.
+// TestBuiltInSMRepartitionsAsOpenSM, in internal/lab/interop, takes OpenSM through such steps.
 func TestPartitionsChangeWhileTheFabricRuns(t *testing.T) {
 	onSmallTree(t, nil, func(t *testing.T, s subnet) {
 		c, host := s.smp("host0"), s.port("host1", 1)

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/ibwire/ibwire/fabric"
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/sa"

@@ -257,7 +257,7 @@ func TestSAIsAsStrictAndAsLaxAsOpenSM(t *testing.T) {
 	})
 }
 
-// TestBuiltInSAMatchesAsOpenSM, in internal/interop, asks OpenSM the like for every field.
+// TestBuiltInSAMatchesAsOpenSM, in internal/lab/interop, asks OpenSM the like for every field.
 func TestSAMisreadsQueriesAsOpenSMDoes(t *testing.T) {
 	onSmallTree(t, &sim.Config{LMC: 1, MKey: 7}, func(t *testing.T, s subnet) {
 		c, trusted, other := s.sa("host0"), s.trustedSA("host0"), s.lid("host1")

@@ -13,7 +13,7 @@
 //
 // To add a release, run this on Linux and commit what it writes:
 //
-//	internal/compat/record TAG
+//	internal/lab/compat/record TAG
 //
 // It refuses while a command or flag is missing from testdata/commands.txt. Add
 // any new kind of file to testdata/stores.txt first, and afterwards see that each

@@ -16,7 +16,7 @@ import (
 
 const module = "github.com/ibwire/ibwire/"
 
-var root = os.DirFS("../..")
+var root = os.DirFS("../../..")
 
 // A row is a package's place in the table.
 type row struct {
@@ -86,7 +86,7 @@ func TestImportsFollowTheTable(t *testing.T) {
 	for pkg, paths := range imports {
 		own, listed := rows[pkg]
 		isExample := strings.HasPrefix(pkg, "examples/")
-		if !listed && !isExample && !strings.HasPrefix(pkg, "internal/") {
+		if !listed && !isExample && !strings.HasPrefix(pkg+"/", "internal/lab/") {
 			t.Errorf("%s has no row", pkg)
 		}
 		for _, imported := range slices.Compact(slices.Sorted(slices.Values(paths))) {

@@ -16,7 +16,7 @@ var release = flag.String("release", "", "the `name` of the release that this co
 // TestRecord is run by the script named record, inside a copy of the release.
 func TestRecord(t *testing.T) {
 	if *release == "" {
-		t.Fatal("run this through internal/compat/record")
+		t.Fatal("run this through internal/lab/compat/record")
 	}
 	ibwire, folder := buildProgram(t), filepath.Join(releasesFolder, *release)
 	files := filepath.Join(folder, "files")

@@ -8,7 +8,7 @@ import (
 	"github.com/ibwire/ibwire/smp"
 )
 
-//go:generate go run ../../cmd/madgen
+//go:generate go run ../../../cmd/madgen
 
 const (
 	class = 0x30

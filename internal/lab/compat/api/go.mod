@@ -1,4 +1,4 @@
-module github.com/ibwire/ibwire/internal/compat/api
+module github.com/ibwire/ibwire/internal/lab/compat/api
 
 go 1.26.0
 

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/ibwire/ibwire/internal/stubport"
-	"github.com/ibwire/ibwire/internal/vectors"
+	"github.com/ibwire/ibwire/internal/lab/stubport"
+	"github.com/ibwire/ibwire/internal/lab/vectors"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"

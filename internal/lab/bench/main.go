@@ -1,7 +1,7 @@
 // Command bench runs ibwire's benchmarks beside the programs it is compared
 // with, and prints each ratio with its target.
 //
-//	go run ./internal/bench [-small] [name...]
+//	go run ./internal/lab/bench [-small] [name...]
 //
 // It exits 1 if a target is missed or a benchmark cannot run. docs/benchmarks.md
 // gives the method of each.
@@ -47,7 +47,7 @@ func main() {
 		for _, b := range benchmarks {
 			names = append(names, b.name)
 		}
-		fmt.Fprintf(os.Stderr, "usage: go run ./internal/bench [-small] [name...]\nnames: %s\n", strings.Join(names, " "))
+		fmt.Fprintf(os.Stderr, "usage: go run ./internal/lab/bench [-small] [name...]\nnames: %s\n", strings.Join(names, " "))
 		flag.PrintDefaults()
 	}
 	flag.Parse()

@@ -62,7 +62,7 @@ func buildSimcost(r *run) (ours, released string) {
 	lab.Output(r, lab.Command(r, "tar", "-xf", archive, "-C", tree))
 	build := func(module, name string) string {
 		program := filepath.Join(dir, name)
-		lab.Output(r, lab.Command(r, "go", "build", "-C", module, "-o", program, filepath.Join(root, "internal/bench/testdata/simcost/main.go")))
+		lab.Output(r, lab.Command(r, "go", "build", "-C", module, "-o", program, filepath.Join(root, "internal/lab/bench/testdata/simcost/main.go")))
 		return program
 	}
 	return build(root, "ours"), build(tree, "released")

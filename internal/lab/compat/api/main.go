@@ -1,7 +1,7 @@
 // Command api fails if the library's API has changed in a way that breaks a
 // program written against a release. From the root of the repository:
 //
-//	go run -C internal/compat/api .
+//	go run -C internal/lab/compat/api .
 //
 // The judge is golang.org/x/exp/apidiff, which is why this is a module of its
 // own. The apidiff command stores an API as export data, which is binary and
@@ -26,7 +26,7 @@ var systems = []string{"linux", "darwin", "windows"}
 
 func main() {
 	log.SetFlags(0)
-	root := flag.String("root", "../../..", "the `folder` of the library's module")
+	root := flag.String("root", "../../../..", "the `folder` of the library's module")
 	release := flag.String("record", "", "write the API as that of `release`, instead of checking it")
 	flag.Parse()
 	var err error
@@ -41,7 +41,7 @@ func main() {
 }
 
 func apiFolder(root, release string) string {
-	return filepath.Join(root, "internal/compat/testdata/releases", release, "api")
+	return filepath.Join(root, "internal/lab/compat/testdata/releases", release, "api")
 }
 
 // check compares the library with every release, and returns all breaks as one error.
@@ -95,5 +95,5 @@ func record(root, release string) error {
 	if report := apidiff.ModuleChanges(written, public); len(report.Changes) > 0 {
 		return fmt.Errorf("the declarations in %s differ from the library:\n%s", folder, report)
 	}
-	return writeIndex(filepath.Join(root, "internal/compat/index_test.go"), now)
+	return writeIndex(filepath.Join(root, "internal/lab/compat/index_test.go"), now)
 }

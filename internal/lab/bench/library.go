@@ -73,7 +73,7 @@ func rmppCopy(r *run) {
 
 // loss needs fake time, which only a test can have.
 func loss(r *run) {
-	m := parseMetrics(lab.Output(r, lab.Command(r, "go", "test", "-count=1", "-v", "-run", "^TestLossyTransfer$", module+"/internal/bench", "-report")))
+	m := parseMetrics(lab.Output(r, lab.Command(r, "go", "test", "-count=1", "-v", "-run", "^TestLossyTransfer$", module+"/internal/lab/bench", "-report")))
 	for _, percent := range lossPercents {
 		var t target
 		if percent == 5 {

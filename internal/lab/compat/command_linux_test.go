@@ -46,7 +46,7 @@ type program string
 
 // buildProgram builds cmd/ibwire with testdata/scenario.go added to it.
 func buildProgram(t *testing.T) program {
-	root, scratch := must(filepath.Abs("../..")), t.TempDir()
+	root, scratch := must(filepath.Abs("../../..")), t.TempDir()
 	// The go command caches a test's result until a file or folder that it opened changes.
 	must(0, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && path != root && strings.HasPrefix(entry.Name(), ".") {
@@ -61,7 +61,7 @@ func buildProgram(t *testing.T) program {
 	}})), 0o600))
 	build := exec.CommandContext(t.Context(), "go", "build", "-C", root, "-buildvcs=false", "-ldflags=-s", "-overlay", overlay, "-o", binary, "./cmd/ibwire")
 	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("building cmd/ibwire with internal/compat/testdata/scenario.go: %v\n%s", err, out)
+		t.Fatalf("building cmd/ibwire with internal/lab/compat/testdata/scenario.go: %v\n%s", err, out)
 	}
 	return program(binary)
 }

@@ -49,7 +49,7 @@ func readFile(t *testing.T, name string) string {
 
 func TestSchemasHasEveryLayout(t *testing.T) {
 	generated := 0
-	files, err := filepath.Glob("../../*/mad_gen.go")
+	files, err := filepath.Glob("../../../*/mad_gen.go")
 	must(t, err)
 	for _, name := range files {
 		generated += strings.Count(readFile(t, name), "\nvar schema")
@@ -162,7 +162,7 @@ func readingsOf(table map[string]*section, name, leaf, base string) (readings []
 // testNames returns the name of every test in the repository.
 func testNames(t *testing.T) map[string]bool {
 	names := map[string]bool{}
-	must(t, filepath.WalkDir("../..", func(name string, _ fs.DirEntry, err error) error {
+	must(t, filepath.WalkDir("../../..", func(name string, _ fs.DirEntry, err error) error {
 		if strings.HasSuffix(name, "_test.go") {
 			for _, rest := range strings.Split(readFile(t, name), "\nfunc Test")[1:] {
 				test, _, _ := strings.Cut(rest, "(")
