@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -61,14 +60,25 @@ type impatientWriter struct {
 	ctx    context.Context
 	w      io.Writer
 	gaveUp bool
+	copied []byte // the write may outlive its call, and is then the last
+}
+
+// impatient returns w itself if it is a regular file, which cannot stall.
+func impatient(ctx context.Context, w io.Writer) io.Writer {
+	if file, ok := w.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return file
+		}
+	}
+	return &impatientWriter{ctx: ctx, w: w}
 }
 
 func (i *impatientWriter) Write(b []byte) (int, error) {
 	if i.gaveUp {
 		return 0, errInterrupted
 	}
-	b = bytes.Clone(b) // the write may outlive this call
-	n, err := unlessInterrupted(i.ctx, writePatience, func() (int, error) { return i.w.Write(b) })
+	i.copied = append(i.copied[:0], b...)
+	n, err := unlessInterrupted(i.ctx, writePatience, func() (int, error) { return i.w.Write(i.copied) })
 	i.gaveUp = errors.Is(err, errInterrupted)
 	return n, err
 }
@@ -83,10 +93,7 @@ func (a *app) createCapture(ctx context.Context) (io.Writer, error) {
 		return nil, err
 	}
 	a.onClose(file.Close)
-	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
-		return file, nil
-	}
-	return &impatientWriter{ctx: ctx, w: file}, nil
+	return impatient(ctx, file), nil
 }
 
 // A closerStack is what a command has opened. It is safe for concurrent use, so

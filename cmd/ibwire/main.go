@@ -78,8 +78,8 @@ func main() {
 func run(interrupt context.Context, p process) int {
 	ctx, cancel := context.WithCancel(interrupt)
 	defer cancel()
-	a := &app{process: p, out: newOutput(ctx, &impatientWriter{ctx: interrupt, w: p.stdout}, cancel), diag: newDiagnostics(p.stderr)}
-	a.diag.w = &impatientWriter{ctx: interrupt, w: p.stderr}
+	a := &app{process: p, out: newOutput(ctx, impatient(interrupt, p.stdout), cancel), diag: newDiagnostics(p.stderr)}
+	a.diag.w = impatient(interrupt, p.stderr)
 
 	var (
 		endless atomic.Bool

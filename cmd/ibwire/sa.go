@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -63,6 +64,9 @@ func (a *app) sa(ctx context.Context, name string, terms []string, flags saFlags
 		return usage(err)
 	}
 
+	if a.getenv("GOGC") == "" { // the table is kept until it is printed, so collecting frees little
+		defer debug.SetGCPercent(debug.SetGCPercent(400))
+	}
 	t, err := a.connect(ctx)
 	if err != nil {
 		return err
