@@ -8,7 +8,7 @@
 //	flags.txt     the commands, their flags and shorthands
 //	commands.txt  the exit status and JSON keys of each line of testdata/commands.txt
 //	json.txt      the JSON keys of every attribute type, and the names of constants
-//	files/        topologies and captures that it wrote
+//	files/        topologies, captures and snapshots that it wrote
 //	files.txt     what it read from them
 //
 // To add a release, run this on Linux and commit what it writes:

@@ -30,6 +30,8 @@ func openFiles(t *testing.T, folder string) (sections []section) {
 		switch filepath.Ext(file.Name()) {
 		case ".pcap":
 			open = openCapture
+		case ".snapshot":
+			open = openSnapshot
 		case ".map":
 			continue // an input of the commands, which no release writes
 		}
@@ -59,11 +61,22 @@ func openTopology(name string, r io.Reader) ([]section, error) {
 	return sections, nil
 }
 
+func openSnapshot(name string, r io.Reader) ([]section, error) {
+	s, err := fabric.ReadSnapshot(r)
+	if err != nil && !errors.Is(err, fabric.ErrPartial) {
+		return nil, err
+	}
+	return []section{{name, append(fields("", reflect.ValueOf(s)), fmt.Sprint("partial=", err != nil))}}, nil
+}
+
 // fields lists the values in v that are not zero. It reflects, so that it
 // takes in the fields that a later release adds.
 func fields(path string, v reflect.Value) (facts []string) {
 	if v.IsZero() {
 		return nil
+	}
+	if t, ok := v.Interface().(time.Time); ok {
+		return []string{path + "=" + t.UTC().Format(time.RFC3339Nano)}
 	}
 	switch v.Kind() {
 	case reflect.Slice:
