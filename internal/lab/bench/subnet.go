@@ -68,9 +68,6 @@ func buildSimcost(r *run) (ours, released string) {
 	return build(root, "ours"), build(tree, "released")
 }
 
-// timerNoise is how far the median times of two equally fast programs may differ.
-const timerNoise = 1.1
-
 func compareCosts(r *run, shape string, topology *fabric.Topology, ours, released string) {
 	var text bytes.Buffer
 	r.check(topology.WriteText(&text))
@@ -89,7 +86,7 @@ func compareCosts(r *run, shape string, topology *fabric.Topology, ours, release
 		}
 	}
 	ns := medians(startUp(ours), startUp(released))
-	r.ratio(fmt.Sprintf("start-up per port of a %s, against the release", shape), ns[0], ns[1], " ns", atMost(timerNoise))
+	r.ratio(fmt.Sprintf("start-up per port of a %s, against the release", shape), ns[0], ns[1], " ns", atMost(1))
 	r.ratio(fmt.Sprintf("memory per port of a %s, against the release", shape), memory[ours], memory[released], " B", atMost(1))
 }
 

@@ -25,6 +25,7 @@ func CheckTopology(t *fabric.Topology, lmcOf func(kind smp.NodeType, own uint8) 
 		return fmt.Errorf("sim: %w", err)
 	}
 	ports, lids := 0, 0
+	checked := new(fabric.Port) // most ports have the rates of the one before
 	for i := range t.Nodes {
 		n := &t.Nodes[i]
 		if n.VendorID >= 1<<24 {
@@ -32,8 +33,11 @@ func CheckTopology(t *fabric.Topology, lmcOf func(kind smp.NodeType, own uint8) 
 		}
 		for num := range n.Ports {
 			p := &n.Ports[num]
-			if err := cmp.Or(CheckRate(p.Width, p.Speed), CheckRate(p.BestWidth, p.BestSpeed)); err != nil {
-				return fmt.Errorf("sim: %q port %d: %w", n.Description, num, err)
+			if p.Width != checked.Width || p.Speed != checked.Speed || p.BestWidth != checked.BestWidth || p.BestSpeed != checked.BestSpeed {
+				if err := cmp.Or(CheckRate(p.Width, p.Speed), CheckRate(p.BestWidth, p.BestSpeed)); err != nil {
+					return fmt.Errorf("sim: %q port %d: %w", n.Description, num, err)
+				}
+				checked = p
 			}
 			if n.Type == smp.Switch && num != 0 || n.Type != smp.Switch && (!p.Linked() || firstPlane(n, num) != num) {
 				continue
@@ -97,11 +101,8 @@ func (f *Fabric) build(t *fabric.Topology, keepLIDs bool) {
 			if keepLIDs && p.IsEndPort() {
 				p.LID, p.LMC = spec.LID, spec.LMC
 			}
-		}
-	}
-	for _, n := range f.Nodes {
-		for j := range n.Ports {
-			if p := &n.Ports[j]; p.Peer != nil && p.State == mad.PortDown && p.negotiate() {
+			// A link trains once, when its second end is reached.
+			if p.Peer != nil && p.Peer.Peer != nil && p.negotiate() {
 				p.State, p.Peer.State = mad.PortInit, mad.PortInit
 			}
 		}
