@@ -19,7 +19,7 @@ import (
 var followingRoutes = &fabric.CheckConfig{Routes: true}
 
 func routedSnapshot(t testing.TB, c *fabric.Client) *fabric.Snapshot {
-	return must(c.Snapshot(t.Context(), &fabric.SnapshotConfig{Routes: true}))
+	return must(c.Snapshot(t.Context(), &fabric.SnapshotConfig{Routes: true, NoFirmware: true}))
 }
 
 // In fattree:4, host0-7 have the LIDs 1-8, leaf0-3 9-12, and spine0-1 13 and 14. A leaf has its hosts on
