@@ -46,7 +46,7 @@ func (r *requester) probeEnded(p *call) {
 	if c == nil {
 		return
 	}
-	c.probe = nil
+	c.probe, c.peerIsAlive = nil, p.err == nil
 	if errors.Is(p.err, ErrTimeout) && p.addr == c.addr {
 		r.withdraw(c, fmt.Errorf("%w for its ClassPortInfo, nor to the request itself", p.err))
 	}

@@ -83,6 +83,8 @@ type schedule struct {
 	try      int           // counts from 0
 	waited   time.Duration // by earlier tries, without the spread
 	restarts int           // after a transfer broke off
+	// peerIsAlive says that the latest probe was answered.
+	peerIsAlive bool
 }
 
 func (s *schedule) init(l *link, t Tries, readOnly, isTransfer bool) {
@@ -171,10 +173,15 @@ func (s *schedule) mayRestart() bool { return s.readOnly && s.restarts < min(s.R
 // unanswered returns the error for when the present try was the last.
 func (s *schedule) unanswered() error {
 	waited := s.waited + s.plainWait()
-	if s.try == 0 {
-		return fmt.Errorf("%w: no answer to 1 try in %v", ErrTimeout, waited)
+	tries, cause := "1 try", ""
+	if s.try > 0 {
+		tries = fmt.Sprint(s.try+1, " tries")
 	}
-	return fmt.Errorf("%w: no answer to %d tries in %v", ErrTimeout, s.try+1, waited)
+	if s.peerIsAlive {
+		cause = fmt.Sprintf(", though the peer answers other requests; Linux drops an answer that takes over %v to arrive, "+
+			"as a long one may on a lossy fabric, so try user RMPP", longestTransfer)
+	}
+	return fmt.Errorf("%w: no answer to %s in %v%s", ErrTimeout, tries, waited, cause)
 }
 
 // seedsOf returns what an Agent's TIDs and spreads follow from. The simulator

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/rawmad"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -146,6 +147,29 @@ func TestDeadPeerIsFoundWithAFullWindow(t *testing.T) {
 			err := a.Do(umad.WithTries(t.Context(), umad.Tries{TransferTimeout: 8 * time.Second}), get(), new(umad.Message))
 			if s := a.Stats(); (err == nil) != alive || time.Since(start) > 13*time.Second || s.Requests != 1 || s.InFlight != 0 {
 				t.Errorf("alive: %v; after %v, with %+v: %v", alive, time.Since(start), s, err)
+			}
+		})
+	}
+}
+
+// Linux shows nothing of an answer that it gave up on, so only the probe tells this from a dead peer.
+func TestAnswerThatNeverArrivesWholeIsExplained(t *testing.T) {
+	for _, alive := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPort()
+			p.features = umad.Features{RMPP: true}
+			p.play(func(sent umad.Packet) error {
+				const classPortInfo = 1
+				if alive && rawmad.MAD(sent.Data).AttributeID() == classPortInfo {
+					p.inbox <- reply(sent)
+				}
+				return nil
+			})
+			request := get()
+			request.Header.AttributeID = 0x11
+			err := newAgent(t, p, vendor, nil).Do(umad.WithTries(t.Context(), umad.Tries{TransferTimeout: 8 * time.Second}), request, new(umad.Message))
+			if !errors.Is(err, umad.ErrTimeout) || strings.Contains(err.Error(), "try user RMPP") != alive {
+				t.Errorf("alive: %v; got %v", alive, err)
 			}
 		})
 	}

@@ -21,15 +21,16 @@ import (
 // A table is one record type that OpenSM serves, and how each side asks for it.
 type table struct {
 	saquery string
-	get     func(*testing.T, *sa.Client) []mad.Attribute
+	get     func(*testing.T, *sa.Client) ([]mad.Attribute, error)
 }
 
 func tableOf[R any, P mad.Ptr[R]](saquery string, q sa.Query[R]) table {
-	return table{saquery, func(t *testing.T, c *sa.Client) (out []mad.Attribute) {
-		for _, r := range must(sa.GetTable[R, P](soon(t), c, q))(t) {
+	return table{saquery, func(t *testing.T, c *sa.Client) (out []mad.Attribute, err error) {
+		records, err := sa.GetTable[R, P](soon(t), c, q)
+		for _, r := range records {
 			out = append(out, P(&r))
 		}
-		return out
+		return out, err
 	}}
 }
 
@@ -74,10 +75,14 @@ func fillTables(t *testing.T) {
 	})
 }
 
+// mostLossySegments is about the longest table that the kernel's RMPP can be relied on for at 2% loss.
+// Each lost segment costs 2 s, and the last try lasts 32 s. A longer one must be whole or say so.
+const mostLossySegments = 500
+
 // compareTables reads each table in both RMPP modes, without loss and with it.
 func compareTables(t *testing.T, tables []table) {
 	fillTables(t)
-	printed := map[string][]string{}
+	printed, segments := map[string][]string{}, map[string]int{} // the latter is known once a table was read without loss
 	for _, table := range tables {
 		printed[table.saquery] = saquery.Printed(run(t, "saquery -C %s -t 100000 --smkey 1 %s", first, table.saquery))
 	}
@@ -88,7 +93,16 @@ func compareTables(t *testing.T, tables []table) {
 				c := saClient(t, ibumad.Config{Device: first, UserRMPP: user}, trusted)
 				total := 0
 				for _, table := range tables {
-					records := table.get(t, c)
+					records, err := table.get(t, c)
+					if err != nil && !user && segments[table.saquery] > mostLossySegments {
+						wantText(t, err.Error(), "try user RMPP")
+						t.Logf("%s has %d segments, which is beyond the kernel's RMPP: %v", table.saquery, segments[table.saquery], err)
+						continue
+					}
+					check(t, err)
+					if len(records) > 0 {
+						segments[table.saquery] = len(records) * records[0].Schema().Size / (mad.Size - mad.ClassSA.DataOffset())
+					}
 					total += len(records)
 					sameValues(t, table.saquery, records, printed[table.saquery])
 				}

@@ -18,6 +18,8 @@ var codes = map[string]uint64{
 	"Channel Adapter": 1, "Switch": 2, "1X": 1, "4X": 2, "8X": 4, "12X": 8, "2X": 16,
 	"2.5 Gbps": 1, "5.0 Gbps": 2, "10.0 Gbps": 4, "14.0625 Gbps": 1, "25.78125 Gbps": 2, "53.125 Gbps": 4, "106.25 Gbps": 8, "No Extended Speed": 0,
 	"Down": 1, "Active": 4, "Polling": 2, "LinkUp": 5, "VL0": 1, "VL0-1": 2, "VL0-3": 3, "VL0-7": 4,
+	// Of a port that is down, OpenSM keeps only the states.
+	"undefined (0)": 0, "undefined (0) (IBA extension)": 0, "NoChange": 0, "No change": 0, "Extended speed": 0, "?(0)": 0,
 }
 
 const hidden = "<not displayed>"
