@@ -507,6 +507,23 @@ func TestPathToAddr(t *testing.T) {
 	})
 }
 
+func TestAllPathsMayTakeLonger(t *testing.T) {
+	for features, takes := range map[umad.Features]time.Duration{{}: 3 * time.Second, {RMPP: true}: 30 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			n := newSubnet(t, features)
+			n.serve(smLID, sa.HandleGet(func(_ context.Context, _ *sa.Request[sa.PathRecord], yield func(*sa.PathRecord) bool) error {
+				time.Sleep(takes)
+				yield(new(sa.PathRecord))
+				return nil
+			}))
+			c := n.client(nil)
+			if paths, err := sa.GetTable[sa.PathRecord](t.Context(), c, nil); len(paths) != 1 || c.Stats().Retries != 0 {
+				t.Errorf("%+v: %d paths after %d retries: %v", features, len(paths), c.Stats().Retries, err)
+			}
+		})
+	}
+}
+
 func TestSlowTableIsAskedForOnce(t *testing.T) {
 	for features, takes := range map[umad.Features]time.Duration{{}: 900 * time.Millisecond, {RMPP: true}: 7 * time.Second} {
 		synctest.Test(t, func(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 )
 
 // withTries adds the SA's defaults to what ctx and the Config say. Each set of
-// them gives a silent SA about 10 s.
+// them but the first gives a silent SA about 10 s.
 func (c *Client) withTries(ctx context.Context, req request) context.Context {
 	cfg, own := &c.config.Agent, umad.TriesFrom(ctx)
 	if cfg.Timeout != 0 {
@@ -19,6 +19,8 @@ func (c *Client) withTries(ctx context.Context, req request) context.Context {
 	large := own.Timeout == 0 && req.mayBeLarge()
 	var t umad.Tries
 	switch {
+	case large && req.wantsAllPaths(): // they grow with the square of the subnet, and each is worked out
+		t = umad.Tries{Timeout: 4 * time.Second, MaxTimeout: 16 * time.Second, Retries: 2, TransferTimeout: 40 * time.Second}
 	case c.agent.Features().RMPP: // a try must cover the whole answer
 		t = umad.Tries{Timeout: 625 * time.Millisecond, MaxTimeout: 5 * time.Second, Retries: 3}
 	case large: // a retry makes the SA work the table out twice
@@ -27,7 +29,7 @@ func (c *Client) withTries(ctx context.Context, req request) context.Context {
 		t = umad.Tries{Timeout: 250 * time.Millisecond, MaxTimeout: 2 * time.Second, Retries: 6}
 	}
 	if large {
-		t.TransferTimeout = 8 * time.Second
+		t.TransferTimeout = cmp.Or(t.TransferTimeout, 8*time.Second)
 	}
 	t.MaxTimeout, t.Retries = cmp.Or(cfg.MaxTimeout, t.MaxTimeout), cmp.Or(cfg.Retries, t.Retries)
 	return umad.WithTries(umad.WithTries(ctx, t), own)
@@ -39,6 +41,10 @@ var (
 	maskOneNode         = NodeQuery{LID: new(mad.LID), NodeGUID: new(mad.GUID), PortGUID: new(mad.GUID)}.Template().Mask
 	maskLinkEnds        = LinkQuery{FromLID: new(mad.LID), ToLID: new(mad.LID)}.Template().Mask
 )
+
+func (r *request) wantsAllPaths() bool {
+	return r.asked == &schemaPathRecord && r.query.Mask&(maskPathSource|maskPathDestination) == 0
+}
 
 // mayBeLarge reports whether the answer grows with the subnet.
 func (r *request) mayBeLarge() bool {
