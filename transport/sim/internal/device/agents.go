@@ -29,6 +29,7 @@ type Agents struct {
 	trapsSent uint32
 
 	request request // the one being answered, kept here so that answering allocates nothing
+	layouts knownLayouts
 }
 
 // A Manager is the built-in SM, which the nodes call directly where they would exchange SMPs with

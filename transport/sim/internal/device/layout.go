@@ -53,6 +53,30 @@ func LayoutOf(class mad.Class, s *mad.Schema) (Layout, error) {
 	return l, nil
 }
 
+// knownLayouts spares validating a Schema for each port that is given its attribute.
+type knownLayouts map[layoutKey]Layout
+
+type layoutKey struct {
+	class  mad.Class
+	schema *mad.Schema
+}
+
+func (known *knownLayouts) of(class mad.Class, s *mad.Schema) (Layout, error) {
+	if l, ok := (*known)[layoutKey{class, s}]; ok {
+		return l, nil
+	}
+	l, err := LayoutOf(class, s)
+	if err != nil {
+		return l, err
+	}
+	const most = 256 // a hand-written attribute may make a new Schema each time
+	if *known == nil || len(*known) == most {
+		*known = knownLayouts{}
+	}
+	(*known)[layoutKey{class, s}] = l
+	return l, nil
+}
+
 // WholeClass returns a layout that takes in every attribute of a class.
 func WholeClass(class mad.Class) Layout {
 	l := Layout{class: plainClass(class), version: rawmad.Version(class), anyID: true, start: rawmad.AttributeOffset(class), portSelect: -1}

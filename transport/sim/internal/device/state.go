@@ -41,7 +41,7 @@ func (s *store) keyOf(r *request) valueKey {
 // port is, but needs no key and may change what is read-only. It sends no trap unless a Set would, and
 // starts no sweep unless a LID changes.
 func (a *Agents) SetAttribute(on *wire.Port, class mad.Class, modifier uint32, attr mad.Attribute) error {
-	layout, err := LayoutOf(class, attr.Schema())
+	layout, err := a.layouts.of(class, attr.Schema())
 	if err != nil {
 		return err
 	}
