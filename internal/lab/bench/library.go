@@ -7,10 +7,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/ibwire/ibwire/internal/catalog"
 	"github.com/ibwire/ibwire/internal/lab"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/pma"
-	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
 )
 
@@ -49,7 +48,7 @@ func portInfo(r *run) {
 }
 
 func allocations(r *run) {
-	schemas := slices.Concat(mad.Schemas(), smp.Schemas(), pma.Schemas(), sa.Schemas())
+	schemas := catalog.Builtin().Schemas()
 	total := 0.0
 	for _, s := range schemas {
 		a, wire := s.New(), slices.Repeat([]byte{0xa5}, s.Size) // unknown bits too
