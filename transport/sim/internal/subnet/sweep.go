@@ -28,6 +28,9 @@ func (m *Manager) sweep() {
 	m.sweeps++
 	var joined []*wire.Port
 	reached, anyLeftOut := m.explore(), false
+	if m.sweeps == 1 { // the ports have their LIDs and nobody listens yet, so any order will do
+		reached = m.appendOthersReached(reached[:1])
+	}
 	for _, p := range reached {
 		if err := m.lids.assign(p); err != nil {
 			m.of(p).reached, anyLeftOut = 0, true
@@ -91,6 +94,17 @@ func (m *Manager) explore() []*wire.Port {
 		}
 	}
 	return reached
+}
+
+// appendOthersReached appends the reached end ports but the SM's, as they lie in memory. In the order of
+// the search, cache misses would be a quarter of a large torus's start.
+func (m *Manager) appendOthersReached(ports []*wire.Port) []*wire.Port {
+	for p := range m.fabric.EndPorts() {
+		if p != m.port && m.of(p).reached == m.sweeps {
+			ports = append(ports, p)
+		}
+	}
+	return ports
 }
 
 // configure gives an end port the subnet's settings.
