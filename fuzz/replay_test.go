@@ -127,6 +127,12 @@ func verdict(t *rapid.T, c *fabric.Client, routes bool) (lines []string) {
 	return lines
 }
 
+func showsLID(s *fabric.Snapshot, port mad.GUID) bool {
+	return slices.ContainsFunc(s.Topology.Nodes, func(n fabric.Node) bool {
+		return slices.ContainsFunc(n.Ports, func(p fabric.Port) bool { return p.GUID == port && p.LID != 0 })
+	})
+}
+
 func TestCheckOnAReplayEqualsCheckOnTheOriginal(t *testing.T) {
 	seen := map[string]bool{}
 	rapid.Check(t, func(t *rapid.T) {
@@ -158,6 +164,11 @@ func TestCheckOnAReplayEqualsCheckOnTheOriginal(t *testing.T) {
 					t.Fatalf("the fabric can be discovered, and yet: %v", err)
 				}
 				t.Skip("the local port sees nothing")
+			}
+			for i, name := range names {
+				if name == "stolen LID" && !showsLID(s, port(places[2*i+1]).GUID()) {
+					t.Skip("a port that the snapshot lacks may answer in place of one that it has")
+				}
 			}
 			var file bytes.Buffer
 			must(0, s.WriteJSON(&file))(t)

@@ -36,9 +36,14 @@ func FromSnapshot(s *fabric.Snapshot, cfg *Config) (*Fabric, error) {
 		return nil, errors.New("sim: the Config sets SM, LMC, SubnetPrefix or Partitions, which the snapshot decides")
 	}
 	r.findSM()
-	topology := r.withUnseenNodes()
+	topology := &fabric.Topology{Nodes: slices.Clone(s.Topology.Nodes)}
+	r.placeSMOnUnreadPort(topology)
+	r.addUnseenNodes(topology)
 	if !r.cfg.NoSM {
+		// Without tables, the only sign of where a shared LID led is that these two ports talked.
+		reserveLIDs(topology, s.Local)
 		if r.smAt != nil {
+			reserveLIDs(topology, *r.smAt)
 			r.cfg.SM = topology.Port(*r.smAt).GUID
 		}
 		if info := s.Port(s.Local).PortInfo; info != nil {
@@ -76,44 +81,6 @@ type replay struct {
 }
 
 func (r *replay) port(e fabric.End) *wire.Port { return r.wire.Nodes[e.Node].Port(e.Port) }
-
-// findSM prefers the port that the local one names as its SM, as that is where requests to the SA go.
-func (r *replay) findSM() {
-	s := r.s
-	r.saSilent = slices.ContainsFunc(s.Omissions, func(o fabric.Omission) bool { return o.Part == fabric.PartSA })
-	local := s.Port(s.Local).PortInfo
-	isKnown := false // the LID that the local port names
-	for i := range s.Nodes {
-		for num := range s.Nodes[i].Ports {
-			at, p := fabric.End{Node: fabric.NodeID(i), Port: mad.PortNum(num)}, &s.Nodes[i].Ports[num]
-			isNamed := local != nil && p.PortInfo != nil && p.PortInfo.HasLID(local.MasterSMLID) && s.Topology.EndPort(at) == s.Topology.Port(at)
-			isKnown = isKnown || isNamed
-			switch isMaster := p.SMInfo != nil && p.SMInfo.SMState == smp.SMMaster; {
-			case isNamed && (isMaster || !r.saSilent && p.PortInfo.CapabilityMask&smp.CapSM != 0):
-				r.smAt = &at
-				return
-			case isMaster && r.smAt == nil:
-				r.smAt = &at
-			}
-		}
-	}
-	r.smIsDead = r.smAt == nil && local != nil
-	if local != nil && !isKnown && !r.saSilent && local.MasterSMLID.IsUnicast() {
-		r.unseenSM = local.MasterSMLID
-	}
-}
-
-func (r *replay) placeSM() error {
-	switch {
-	case r.cfg.NoSM:
-		return nil
-	case r.smIsDead:
-		return r.StopSM()
-	case r.smAt != nil && read(Port{r.Fabric, r.port(*r.smAt).EndPort()}, (*wire.Port).Managers) == 0: // another port has its GUID
-		return r.sm.Move(r.port(*r.smAt).EndPort())
-	}
-	return nil
-}
 
 // restore runs with the fabric locked.
 func (r *replay) restore() error {

@@ -15,12 +15,11 @@ import (
 	"github.com/ibwire/ibwire/umad"
 )
 
-// withUnseenNodes returns the snapshot's topology with a node beyond each port that is up and leads to none.
+// addUnseenNodes gives t, a copy of the snapshot's nodes, a node beyond each port that is up and leads to none.
 //
 // A hung switch goes on forwarding, and a snapshot cannot show which ports it joined. If traffic is known
 // to have passed through one, all such ports lead to the same switch, except those that face a host.
-func (r *replay) withUnseenNodes() *fabric.Topology {
-	t := &fabric.Topology{Nodes: slices.Clone(r.s.Topology.Nodes)}
+func (r *replay) addUnseenNodes(t *fabric.Topology) {
 	refuses := map[fabric.End]bool{}
 	for _, f := range r.s.Topology.Failures {
 		refuses[f.At] = refuses[f.At] || f.Fault == fabric.Unreadable
@@ -57,7 +56,6 @@ func (r *replay) withUnseenNodes() *fabric.Topology {
 		r.smAt, r.smIsDead = &fabric.End{Node: addUnseen(t, smp.CA, "unseen SM", 1, spare), Port: 1}, false
 		t.Port(*r.smAt).LID = r.unseenSM
 	}
-	return t
 }
 
 // joinUnseenSwitch cables at to the unseen switch, and returns its next free port. When that is the last,

@@ -2,6 +2,7 @@ package sim_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"slices"
@@ -139,6 +140,36 @@ func TestReplayHasAnSABeyondAHungSwitch(t *testing.T) {
 			equal(t, "the SM's LID", must(sa.Get(r.ctx, r.sa("host0"), sa.SMInfoQuery{})).LID, s.lid("host7"))
 		}
 	})
+}
+
+func TestReplayHasAnSAOnAPortThatWasNotRead(t *testing.T) {
+	for _, routes := range []bool{false, true} {
+		onSmallTree(t, &sim.Config{SM: hostGUID(7)}, func(t *testing.T, s subnet) {
+			must(sim.Handle(s.Fabric, 0, func(req sim.Request, _ *smp.NodeDescription) error {
+				if guid := req.Port.GUID(); guid == hostGUID(7) || routes && guid == hostGUID(1) { // only routes tell two apart
+					return umad.ErrNoReply
+				}
+				return errors.ErrUnsupported
+			}))
+			r := s.replayed(routes, nil)
+			sm := must(sa.Get(r.ctx, r.sa("host0"), sa.SMInfoQuery{}))
+			equal(t, "the SM's LID", sm.LID, s.lid("host7"))
+			equal(t, "the SM's GUID", sm.SMInfo.GUID, hostGUID(7))
+		})
+	}
+}
+
+func TestReplayRoutesASharedLIDToThePortThatUsedIt(t *testing.T) {
+	for _, victim := range []string{"host0", "host7"} { // the local port and the SM
+		onSmallTree(t, &sim.Config{SM: hostGUID(7)}, func(t *testing.T, s subnet) {
+			info := must(smp.Get[smp.PortInfo](s.ctx, s.smp("leaf1"), smp.Direct(), 0))
+			info.LID = s.lid(victim)
+			check(s.port("leaf1", 0).SetAttribute(0, 0, &info))
+			r := s.replayed(false, nil)
+			equal(t, "the thief's LID", r.lid("leaf1"), r.lid(victim))
+			fails(t, "the SA, with the LID of "+victim+" stolen", errOf(r.sa("host0").ClassPortInfo(r.ctx)), nil)
+		})
+	}
 }
 
 func TestReplayOfADeadSM(t *testing.T) {
