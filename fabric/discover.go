@@ -18,11 +18,10 @@ const maxSweeps = 3
 // If any part could not be read, or two nodes share a GUID, the topology lists those Failures and the
 // error wraps [ErrPartial]. With any other error, as when the local link is down, the topology is nil.
 //
-// Each link is probed from one end, and the state found there stands for both. If what is found
-// contradicts itself, as when a cable moves, the walk starts again and probes both ends, up to three
-// walks in all; cabling that still changes is [Unstable]. Each switch is asked once more, by a route that
-// goes out of each link not probed from its side and straight back in. That exposes a second switch with
-// its GUID, which otherwise looks like parallel cables. A switch that times out twice in a row is not
+// A link's state is read at one end, and stands for both. A link to a switch that was found before is
+// probed from both ends, because a second switch with its GUID otherwise looks like parallel cables. If what
+// is found contradicts itself, as when a cable moves, the walk starts again, up to three walks in all;
+// cabling that still changes is [Unstable]. A switch that times out twice in a row is not
 // asked about its other ports. FDR10 is asked for only on a link that reads as QDR, and only of a node
 // with Mellanox's or Bull's vendor ID, or none.
 //

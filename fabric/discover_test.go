@@ -159,7 +159,7 @@ func TestDiscoverStopsAt63Hops(t *testing.T) {
 	}
 }
 
-func TestDiscoverProbesEachLinkOnce(t *testing.T) {
+func TestDiscoverProbesNoMoreThanItMust(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var last fabric.Progress
 		cfg := &fabric.Config{Progress: func(p fabric.Progress) { last = p }}
@@ -172,10 +172,11 @@ func TestDiscoverProbesEachLinkOnce(t *testing.T) {
 			return false
 		}}))
 		discover(t, r.Client)
-		// One for the local node, one a link, and one to verify each switch. Probes that cross are rare.
+		// One for the local node, one a link, and another for each link that found no new node. A switch
+		// that sends none of those is asked once more.
 		const nodes, links, switches = 208, 384, 80
-		if least := 1 + links + switches; probes < least || probes > least+links/20 {
-			t.Errorf("sent %d NodeInfo requests, want about %d", probes, least)
+		if least := 1 + links + links - (nodes - 1); probes < least || probes > least+switches/2 {
+			t.Errorf("sent %d NodeInfo requests, want a little over %d", probes, least)
 		}
 		if want := (fabric.Progress{Nodes: nodes, Links: links, Requests: requests}); last != want {
 			t.Errorf("the last progress was %+v, want %+v", last, want)
@@ -318,6 +319,14 @@ func TestDiscoverDuplicateGUIDs(t *testing.T) {
 		}
 		return twins(topo, "a", "b")
 	}
+	// Here a route out of a and straight back in works too, as the hidden switch has the root's port number.
+	hiding := new(fabric.Topology)
+	local, root, a, b := hiding.Add(smp.CA, "host", 1), hiding.Add(smp.Switch, "root", 8), hiding.Add(smp.Switch, "a", 4), hiding.Add(smp.Switch, "b", 4)
+	cable(hiding, local, 1, root, 8)
+	cable(hiding, root, 3, a, 1)
+	cable(hiding, root, 4, b, 4)
+	cable(hiding, root, 5, a, 3)
+	cable(hiding, a, 4, hiding.Add(smp.Switch, "hidden", 4), 4)
 	dualPort := new(fabric.Topology)
 	host, sw := dualPort.Add(smp.CA, "host", 1), dualPort.Add(smp.Switch, "sw", 4)
 	cable(dualPort, host, 1, sw, 1)
@@ -334,6 +343,7 @@ func TestDiscoverDuplicateGUIDs(t *testing.T) {
 		"spines":                 {twins(must(fabric.FatTree(4, nil)), "spine0", "spine1"), "spine0", "spine1"},
 		"as parallel links":      {disguised(true), "a", "b"},
 		"as links to down ports": {disguised(false), "a", "b"},
+		"hiding a switch":        {twins(hiding, "a", "b"), "a", "b"},
 		"as one dual-port":       {twins(dualPort, "a", "b"), "a", "b"},
 	} {
 		inFakeTime(t, name, func(t *testing.T) {

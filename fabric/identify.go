@@ -3,6 +3,7 @@ package fabric
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
@@ -38,7 +39,7 @@ func (s *sweep) identify(j *job, a *arrival, ruledOut int) {
 	case !a.fits(known):
 		s.ruleOut(j, a, ruledOut)
 	case !s.careful && known.isSwitch():
-		known.assumed = append(known.assumed, a.info.LocalPortNum)
+		a.from.assumed = append(a.from.assumed, a.port)
 		s.link(j, a, known, false)
 	default:
 		s.confirm(j, known, a, func(confirmed bool, err error) {
@@ -135,72 +136,53 @@ func (s *sweep) leadsTo(j *job, v *visit, port mad.PortNum, peer End, then func(
 	})
 }
 
-// verify queues the checks that follow the walk. A switch is asked again because a second switch with
-// its GUID looks just like more cables to the first, and because its route may lead elsewhere by now.
-// Nodes that share a GUID are asked again because a moved cable looks just like that.
+// verify queues the checks that follow the walk. A link to a switch that was known already is probed from
+// that switch too, because a second switch with its GUID looks just like more cables to the first. Any
+// other switch is asked again because its route may lead elsewhere by now, and nodes that share a GUID
+// because a moved cable looks just like that.
 func (s *sweep) verify() {
 	failed := map[NodeID]bool{}
 	for _, f := range s.failures {
 		failed[f.At.Node] = failed[f.At.Node] || f.At.Port == 0 || s.visits[f.At.Node].abandoned
 	}
 	for _, v := range s.visits {
-		repeated := len(s.byGUID[v.info.NodeGUID]) > 1
-		if failed[v.id] || !v.isSwitch() && !repeated || v.verified && v.assumed == nil {
-			continue
+		ports := slices.DeleteFunc(v.assumed, func(port mad.PortNum) bool { return failed[v.id] || failed[v.ports[port].peer.Node] })
+		v.assumed = nil
+		for _, port := range ports {
+			s.visits[v.ports[port].peer.Node].verified = true
 		}
-		assumed := v.assumed
-		v.verified, v.assumed = true, nil
-		s.add(&queue{jobs: 1, run: func(j *job, _ int) {
-			if assumed == nil {
-				s.stillThere(j, v, nothing)
-			} else {
-				s.verifyLinks(j, v, assumed)
-			}
-		}})
+		s.add(&queue{jobs: len(ports), run: func(j *job, number int) { s.probeBack(j, v, ports[number]) }})
+	}
+	for _, v := range s.visits {
+		if repeated := len(s.byGUID[v.info.NodeGUID]) > 1; !failed[v.id] && !v.verified && (v.isSwitch() || repeated) {
+			v.verified = true
+			s.add(&queue{jobs: 1, run: func(j *job, _ int) { s.stillThere(j, v, nothing) }})
+		}
 	}
 }
 
-// verifyLinks checks many links with one request, whose route goes out of each of the ports and straight
-// back in. It only arrives if each of them leads where the sweep thinks.
-func (s *sweep) verifyLinks(j *job, v *visit, ports []mad.PortNum) {
-	if len(ports) == 0 {
-		return
+// probeBack checks that the switch which was assumed beyond a port of v sees v there. Only v's own answer
+// proves that: a route out of the switch and straight back in would show no more than a port's number.
+func (s *sweep) probeBack(j *job, v *visit, port mad.PortNum) {
+	near, far := End{v.id, port}, v.ports[port].peer
+	assumed := s.visits[far.Node]
+	findCause := func() {
+		s.stillThere(j, assumed, func() {
+			s.leadsTo(j, assumed, far.Port, near, func(ok bool, err error) {
+				if !s.failed(End{Node: v.id}, new(s.beyond(assumed, far.Port)), err) && !ok {
+					s.contradiction(far, assumed.route)
+				}
+			})
+		})
 	}
-	room := (smp.MaxHops - v.route.Hops()) / 2
-	batch := ports[:min(len(ports), max(room, 1))]
-	rest := func() { s.verifyLinks(j, v, ports[len(batch):]) }
-	oneByOne := func() { s.stillThere(j, v, func() { s.verifyEach(j, v, batch, rest) }) }
-	if room == 0 {
-		oneByOne()
+	if assumed.route.Hops() == smp.MaxHops {
+		findCause()
 		return
-	}
-	loop := v.way
-	for _, port := range batch {
-		loop.route = loop.route.Append(port, v.ports[port].peer.Port)
 	}
 	var info smp.NodeInfo
-	s.get(j, &loop, 0, &info, func(err error) {
-		if err == nil && s.is(End{v.id, batch[len(batch)-1]}, &info) {
-			rest()
-		} else {
-			oneByOne()
-		}
-	})
-}
-
-// verifyEach calls then unless one of the ports leads somewhere else than the sweep thinks.
-func (s *sweep) verifyEach(j *job, v *visit, ports []mad.PortNum, then func()) {
-	if len(ports) == 0 {
-		then()
-		return
-	}
-	port := ports[0]
-	peer := v.ports[port].peer
-	s.leadsTo(j, v, port, peer, func(ok bool, err error) {
-		if s.failed(End{Node: peer.Node}, new(s.beyond(v, port)), err) || ok {
-			s.verifyEach(j, v, ports[1:], then)
-		} else {
-			s.contradiction(End{v.id, port}, v.route)
+	s.get(j, &way{assumed.route.Append(far.Port), v.key}, 0, &info, func(err error) {
+		if err != nil || !s.is(near, &info) {
+			findCause()
 		}
 	})
 }

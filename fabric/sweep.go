@@ -37,7 +37,7 @@ type visit struct {
 	switchInfo  *smp.SwitchInfo // nil unless it was read
 	ports       []portVisit
 
-	assumed      []mad.PortNum // linked on the strength of the GUID alone, and yet to be verified
+	assumed      []mad.PortNum // linked on the strength of the far end's GUID alone, and yet to be verified
 	verified     bool
 	abandoned    bool
 	noVendorInfo bool
