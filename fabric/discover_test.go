@@ -172,10 +172,10 @@ func TestDiscoverProbesNoMoreThanItMust(t *testing.T) {
 			return false
 		}}))
 		discover(t, r.Client)
-		// One for the local node, one a link, and another for each link that found no new node. A switch
-		// that sends none of those is asked once more.
+		// One for the local node, one a link, and another for each link that found no new node. Some
+		// switches are asked once more.
 		const nodes, links, switches = 208, 384, 80
-		if least := 1 + links + links - (nodes - 1); probes < least || probes > least+switches/2 {
+		if least := 1 + links + links - (nodes - 1); probes < least || probes > least+switches {
 			t.Errorf("sent %d NodeInfo requests, want a little over %d", probes, least)
 		}
 		if want := (fabric.Progress{Nodes: nodes, Links: links, Requests: requests}); last != want {

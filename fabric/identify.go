@@ -131,33 +131,47 @@ func (s *sweep) leadsTo(j *job, v *visit, port mad.PortNum, peer End, then func(
 			then(true, nil) // as much as can be known
 		default:
 			var info smp.NodeInfo
-			s.get(j, new(s.beyond(v, port)), 0, &info, func(err error) { then(s.is(peer, &info), err) })
+			s.get(j, s.wayAcross(v, port, peer), 0, &info, func(err error) { then(s.is(peer, &info), err) })
 		}
 	})
 }
 
+// wayAcross returns the way out of a switch's port to the peer that is expected there.
+func (s *sweep) wayAcross(v *visit, port mad.PortNum, peer End) *way {
+	return &way{v.route.Append(port), s.visits[peer.Node].wayTo(peer.Port).key}
+}
+
 // verify queues the checks that follow the walk. A link to a switch that was known already is probed from
-// that switch too, because a second switch with its GUID looks just like more cables to the first. Any
-// other switch is asked again because its route may lead elsewhere by now, and nodes that share a GUID
-// because a moved cable looks just like that.
+// that switch too, because a second switch with its GUID looks just like more cables to the first. A switch
+// is asked again because its route may lead elsewhere by now, and nodes that share a GUID because a moved
+// cable looks just like that.
 func (s *sweep) verify() {
-	failed := map[NodeID]bool{}
+	failed, passedThrough := map[NodeID]bool{}, map[NodeID]bool{}
 	for _, f := range s.failures {
 		failed[f.At.Node] = failed[f.At.Node] || f.At.Port == 0 || s.visits[f.At.Node].abandoned
 	}
 	for _, v := range s.visits {
-		ports := slices.DeleteFunc(v.assumed, func(port mad.PortNum) bool { return failed[v.id] || failed[v.ports[port].peer.Node] })
-		v.assumed = nil
-		for _, port := range ports {
-			s.visits[v.ports[port].peer.Node].verified = true
+		v.assumed = slices.DeleteFunc(v.assumed, func(port mad.PortNum) bool { return failed[v.ports[port].peer.Node] })
+		for _, port := range v.assumed {
+			passedThrough[v.ports[port].peer.Node] = true
 		}
-		s.add(&queue{jobs: len(ports), run: func(j *job, number int) { s.probeBack(j, v, ports[number]) }})
 	}
 	for _, v := range s.visits {
-		if repeated := len(s.byGUID[v.info.NodeGUID]) > 1; !failed[v.id] && !v.verified && (v.isSwitch() || repeated) {
-			v.verified = true
-			s.add(&queue{jobs: 1, run: func(j *job, _ int) { s.stillThere(j, v, nothing) }})
+		ports, jobs := v.assumed, len(v.assumed)
+		probesSuffice := len(ports) > 0 && passedThrough[v.id] // to show that v answers, and where its route leads
+		if !failed[v.id] && !v.verified && !probesSuffice && (v.isSwitch() || len(s.byGUID[v.info.NodeGUID]) > 1) {
+			jobs++
 		}
+		if v.verified, v.assumed = true, nil; jobs == 0 {
+			continue
+		}
+		s.add(&queue{jobs: jobs, run: func(j *job, number int) {
+			if number < len(ports) {
+				s.probeBack(j, v, ports[number])
+			} else {
+				s.stillThere(j, v, nothing)
+			}
+		}})
 	}
 }
 
@@ -166,10 +180,12 @@ func (s *sweep) verify() {
 func (s *sweep) probeBack(j *job, v *visit, port mad.PortNum) {
 	near, far := End{v.id, port}, v.ports[port].peer
 	assumed := s.visits[far.Node]
+	back := s.wayAcross(assumed, far.Port, near)
+	j.beyond = true // a timeout may be another switch's fault, and must not end the work on v
 	findCause := func() {
 		s.stillThere(j, assumed, func() {
 			s.leadsTo(j, assumed, far.Port, near, func(ok bool, err error) {
-				if !s.failed(End{Node: v.id}, new(s.beyond(assumed, far.Port)), err) && !ok {
+				if !s.failed(End{Node: v.id}, back, err) && !ok {
 					s.contradiction(far, assumed.route)
 				}
 			})
@@ -180,7 +196,7 @@ func (s *sweep) probeBack(j *job, v *visit, port mad.PortNum) {
 		return
 	}
 	var info smp.NodeInfo
-	s.get(j, &way{assumed.route.Append(far.Port), v.key}, 0, &info, func(err error) {
+	s.get(j, back, 0, &info, func(err error) {
 		if err != nil || !s.is(near, &info) {
 			findCause()
 		}

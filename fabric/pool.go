@@ -57,7 +57,7 @@ type queue struct {
 
 // A job sends one request at a time, and is over when it has none in flight.
 type job struct {
-	// beyond says that the job's requests only pass through the queue's node.
+	// beyond says that the job's requests depend on other nodes than the queue's, which is not to blame for a timeout.
 	beyond bool
 
 	queue    *queue

@@ -36,18 +36,20 @@ func (r *replay) findSM() {
 	}
 }
 
-// placeSMOnUnreadPort gives an SM whose LID no port showed to a known port whose LID could not be read.
+// placeSMOnUnreadPort puts an SM whose LID no PortInfo showed on a known port that lacks its PortInfo.
 // It changes only t's copy of that port.
 func (r *replay) placeSMOnUnreadPort(t *fabric.Topology) {
 	if r.unseenSM == 0 {
 		return
 	}
-	for at := range r.mayHaveLID(r.unseenSM) {
-		if r.s.Port(at).PortInfo == nil && t.Port(at).LID == 0 {
-			t.Nodes[at.Node].Ports = slices.Clone(t.Nodes[at.Node].Ports)
-			t.Port(at).LID = r.unseenSM
-			r.smAt, r.smIsDead, r.unseenSM = &at, false, 0
-			return
+	for _, shown := range []mad.LID{r.unseenSM, 0} { // the topology may know better
+		for at := range r.mayHaveLID(r.unseenSM) {
+			if r.s.Port(at).PortInfo == nil && t.Port(at).LID == shown {
+				t.Nodes[at.Node].Ports = slices.Clone(t.Nodes[at.Node].Ports)
+				t.Port(at).LID = r.unseenSM
+				r.smAt, r.smIsDead, r.unseenSM = &at, false, 0
+				return
+			}
 		}
 	}
 }

@@ -159,6 +159,22 @@ func TestReplayHasAnSAOnAPortThatWasNotRead(t *testing.T) {
 	}
 }
 
+func TestReplayLeavesTheSMItsLIDInTheTopology(t *testing.T) {
+	onSmallTree(t, &sim.Config{SM: hostGUID(7)}, func(t *testing.T, s subnet) {
+		was := s.snapshot(false)
+		for i, n := range was.Topology.Nodes {
+			if port := &was.Nodes[i].Ports[1]; n.Description == "host1" || n.Description == "host7" {
+				port.PortInfo, port.SMInfo = nil, nil
+			}
+			if n.Description == "host1" {
+				n.Ports[1].LID = 0
+			}
+		}
+		r := subnet{closing(s, must(sim.FromSnapshot(was, nil))), t, s.ctx}
+		equal(t, "host7's LID", r.lid("host7"), s.lid("host7"))
+	})
+}
+
 func TestReplayRoutesASharedLIDToThePortThatUsedIt(t *testing.T) {
 	for _, victim := range []string{"host0", "host7"} { // the local port and the SM
 		onSmallTree(t, &sim.Config{SM: hostGUID(7)}, func(t *testing.T, s subnet) {
