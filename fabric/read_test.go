@@ -214,6 +214,7 @@ func TestReadRefuses(t *testing.T) {
 		{sw + portsReport, 3, "another format"},
 		{"# ibwire format \"2\"\n" + sw, 1, `format "2"`},
 		{`{"LID":4}`, 1, "no part of a topology"},
+		{`{"Kind":4}`, 1, "no part of a topology"},
 		{"Ca 1 \"h\" # \"" + strings.Repeat("x", 1025) + "\"\n", 1, "1024 bytes"},
 	} {
 		topo, err := fabric.Read(strings.NewReader(c.text))

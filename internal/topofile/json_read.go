@@ -20,10 +20,10 @@ type jsonReader struct {
 	snapshot snapshotReader
 
 	// The object being read.
-	start  int  // its first line
-	at     line // the line that the decoder is in
-	offset int  // how much of at the decoder has been given
-	given  int  // and how much in all
+	start  int    // its first line
+	at     line   // the line that the decoder is in
+	offset int    // how much of at the decoder has been given
+	given  []byte // all that it has been given
 	inErr  error
 }
 
@@ -46,17 +46,20 @@ func (r *jsonReader) read(l line) error {
 		if rest == "" {
 			continue
 		}
-		r.start, r.given = r.at.number, 0
-		var object json.RawMessage
+		r.start, r.given = r.at.number, r.given[:0]
+		var head struct{ Kind string }
 		decoder := json.NewDecoder(r)
-		switch err := decoder.Decode(&object); {
+		switch err := decoder.Decode(&head); {
 		case r.inErr != nil:
 			return r.inErr
+		case errors.As(err, new(*json.UnmarshalTypeError)):
+			return errorAt(r.start, "the JSON is no part of a topology: %w", err)
 		case err != nil:
 			return errorAt(r.start, "the JSON is damaged or cut short: %w", err)
 		}
-		r.offset -= r.given - int(decoder.InputOffset())
-		if err := r.record(object); err != nil {
+		object := r.given[:decoder.InputOffset()]
+		r.offset -= len(r.given) - len(object)
+		if err := r.record(head.Kind, object); err != nil {
 			return onLine(r.start, err)
 		}
 	}
@@ -72,26 +75,22 @@ func (r *jsonReader) nextLine() bool {
 
 // Read feeds the decoder. It gives no more than a line at a time, so that what follows the object stays in r.at.
 func (r *jsonReader) Read(p []byte) (int, error) {
-	if r.given == maxLineSize {
+	if len(r.given) == maxLineSize {
 		r.inErr = errorAt(r.start, "the JSON object is above the limit of %d KiB", maxLineSize>>10)
 	}
 	if r.inErr != nil || r.offset == len(r.at.text) && !r.nextLine() {
 		return 0, io.EOF
 	}
-	n := copy(p[:min(len(p), maxLineSize-r.given)], r.at.text[r.offset:])
-	r.offset, r.given = r.offset+n, r.given+n
+	n := copy(p[:min(len(p), maxLineSize-len(r.given))], r.at.text[r.offset:])
+	r.offset, r.given = r.offset+n, append(r.given, p[:n]...)
 	return n, nil
 }
 
-func (r *jsonReader) record(b []byte) error {
-	var head struct{ Kind string }
-	if err := json.Unmarshal(b, &head); err != nil {
-		return fmt.Errorf("the JSON is no part of a topology: %w", err)
-	}
-	if taken, err := r.snapshot.record(r.start, head.Kind, b); taken {
+func (r *jsonReader) record(kind string, b []byte) error {
+	if taken, err := r.snapshot.record(r.start, kind, b); taken {
 		return err
 	}
-	switch head.Kind {
+	switch kind {
 	case "":
 		return errors.New(`the JSON object has no "Kind", so it is no part of a topology`)
 	case kindNode:
