@@ -3,6 +3,7 @@ package device
 import (
 	"math"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ibwire/ibwire/mad"
@@ -62,22 +63,36 @@ func (a *Agents) grow(p *wire.Port) {
 // counters returns the table's entry for an attribute that shows one of a port's banks. Its fields are
 // named as in package pma, or else are the given details in order.
 func counters(attr mad.Attribute, serve func(perfRequest) mad.Status, which int, details []wire.Counter) attribute {
+	// Names are looked up once, as a snapshot loads the attribute for every port.
+	fields := sync.OnceValue(func() []counterField { return counterFields(attr, details) })
 	load := func(r perfRequest) mad.Status {
 		if r.portSelect == pma.AllPorts {
 			return mad.StatusInvalidValue
 		}
-		bank, rest := &r.ports[0].SettledCounters()[which], details
-		for _, field := range attr.Schema().Fields {
-			var c pma.Counter
-			switch {
-			case field.Offset/8 <= offsetCounterSelect:
-			case len(rest) > 0:
-				bank[rest[0]], rest = field.Uint(r.data), rest[1:]
-			case c.UnmarshalText([]byte(field.Name)) == nil:
-				bank[c] = field.Uint(r.data)
-			}
+		bank := &r.ports[0].SettledCounters()[which]
+		for _, f := range fields() {
+			bank[f.counter] = f.field.Uint(r.data)
 		}
 		return 0
 	}
 	return attribute{id: idOf(attr), serve: selecting(serve), load: selecting(load)}
+}
+
+type counterField struct {
+	counter wire.Counter
+	field   mad.Field
+}
+
+func counterFields(attr mad.Attribute, details []wire.Counter) (fields []counterField) {
+	for _, field := range attr.Schema().Fields {
+		var c pma.Counter
+		switch {
+		case field.Offset/8 <= offsetCounterSelect:
+		case len(details) > 0:
+			fields, details = append(fields, counterField{details[0], field}), details[1:]
+		case c.UnmarshalText([]byte(field.Name)) == nil:
+			fields = append(fields, counterField{wire.Counter(c), field})
+		}
+	}
+	return fields
 }
