@@ -86,8 +86,10 @@ func (m *Manager) explore() []*wire.Port {
 			if known.swept = nil; p.State == mad.PortDown {
 				continue
 			}
-			known.swept = p.Peer
-			if far := p.Peer.EndPort(); forwards && m.of(far).reached != m.sweeps {
+			if known.swept = p.Peer; !forwards {
+				continue
+			}
+			if far := p.Peer.EndPort(); m.of(far).reached != m.sweeps {
 				m.of(far).reached = m.sweeps
 				reached = append(reached, far)
 			}

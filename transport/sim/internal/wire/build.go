@@ -25,7 +25,6 @@ func CheckTopology(t *fabric.Topology, lmcOf func(kind smp.NodeType, own uint8) 
 		return fmt.Errorf("sim: %w", err)
 	}
 	ports, lids := 0, 0
-	checked := new(fabric.Port) // most ports have the rates of the one before
 	for i := range t.Nodes {
 		n := &t.Nodes[i]
 		if n.VendorID >= 1<<24 {
@@ -33,11 +32,12 @@ func CheckTopology(t *fabric.Topology, lmcOf func(kind smp.NodeType, own uint8) 
 		}
 		for num := range n.Ports {
 			p := &n.Ports[num]
-			if p.Width != checked.Width || p.Speed != checked.Speed || p.BestWidth != checked.BestWidth || p.BestSpeed != checked.BestSpeed {
-				if err := cmp.Or(CheckRate(p.Width, p.Speed), CheckRate(p.BestWidth, p.BestSpeed)); err != nil {
-					return fmt.Errorf("sim: %q port %d: %w", n.Description, num, err)
-				}
-				checked = p
+			err := CheckRate(p.Width, p.Speed)
+			if err == nil {
+				err = CheckRate(p.BestWidth, p.BestSpeed)
+			}
+			if err != nil {
+				return fmt.Errorf("sim: %q port %d: %w", n.Description, num, err)
 			}
 			if n.Type == smp.Switch && num != 0 || n.Type != smp.Switch && (!p.Linked() || firstPlane(n, num) != num) {
 				continue
