@@ -77,18 +77,22 @@ const (
 	exitEndPort exit = -1 - iota // an adapter, a router, or the switch's own port 0
 	exitDead                     // a link that is not Active
 	exitUnknown                  // a node or table that could not be read, which is a finding of its own
+	exitNone                     // the table has no entry, or one for a port that the switch lacks
 )
 
 // A forwarder is a switch whose table is judged.
 type forwarder struct {
 	table []mad.PortNum
 	exits []exit // by port number
-	// walk is the number of the last walk that came by.
-	walk  int
 	node  NodeID
 	holes int // LIDs that it lacks
-	// hasHosts says that traffic from an adapter or router enters the fabric here.
-	hasHosts bool
+}
+
+func (sw *forwarder) exitFor(lid int) exit {
+	if lid >= len(sw.table) || int(sw.table[lid]) >= len(sw.exits) {
+		return exitNone
+	}
+	return sw.exits[sw.table[lid]]
 }
 
 // A routeBreak is where and how the way to one LID ends badly.
@@ -104,11 +108,17 @@ type routeChecker struct {
 	s        *Snapshot
 	t        *Topology
 	owners   lidOwners
-	top      int         // the highest LID that is in use or in a table
-	switches []forwarder // those with hosts first
-	walks    int
-	breaks   []routeBreak // of the LID that was last followed
-	tallies  map[routePlace]*routeTally
+	top      int // the highest LID that is in use or in a table
+	switches []forwarder
+	// The first switches, as many as withHosts, are where traffic from an adapter or router enters.
+	withHosts int
+	walks     int
+	lastWalk  []int        // by switch: the number of the last walk that came by
+	breaks    []routeBreak // of the LID that was last followed
+	tallies   map[routePlace]*routeTally
+
+	block      []exit // see exitsFor
+	blockStart int
 
 	lostCable func(End) (formerPeer, bool)
 }
@@ -123,11 +133,15 @@ func newRouteChecker(s *Snapshot) *routeChecker {
 		for i, n := range s.Nodes {
 			if id := NodeID(i); n.LinearRoutes != nil && t.hasActiveLink(End{Node: id}) && t.hasHosts(id) == withHosts {
 				index[i] = exit(len(k.switches))
-				k.switches = append(k.switches, forwarder{table: n.LinearRoutes, node: id, hasHosts: withHosts})
+				k.switches = append(k.switches, forwarder{table: n.LinearRoutes, node: id})
 				k.top = max(k.top, len(n.LinearRoutes)-1)
 			}
 		}
+		if withHosts {
+			k.withHosts = len(k.switches)
+		}
 	}
+	k.lastWalk, k.block, k.blockStart = make([]int, len(k.switches)), make([]exit, lidsPerBlock*len(k.switches)), -1
 	for i := range k.switches {
 		sw := &k.switches[i]
 		sw.exits = make([]exit, len(t.Nodes[sw.node].Ports))
@@ -166,45 +180,55 @@ func (t *Topology) hasHosts(sw NodeID) bool {
 	return slices.ContainsFunc(t.Nodes[sw].Ports, func(p Port) bool { return p.Linked() && t.isHost(p.Peer) && !t.isDead(&p) })
 }
 
+const lidsPerBlock = 128
+
+// exitsFor returns where each switch sends lid. It gathers a block of LIDs at a time, as one entry from
+// each of thousands of tables would cost a cache miss each.
+func (k *routeChecker) exitsFor(lid mad.LID) []exit {
+	count, row := len(k.switches), int(lid)%lidsPerBlock
+	if start := int(lid) - row; start != k.blockStart {
+		k.blockStart = start
+		for i := range k.switches {
+			sw := &k.switches[i]
+			for j := range lidsPerBlock {
+				k.block[j*count+i] = sw.exitFor(start + j)
+			}
+		}
+	}
+	return k.block[row*count:][:count]
+}
+
 // follow finds the breaks on the ways to one LID. A walk starts at each switch and ends where it joins an
 // earlier one, so each entry is looked at once.
 func (k *routeChecker) follow(lid mad.LID) {
 	k.breaks = k.breaks[:0]
 	owner, inUse := k.owners.of(lid)
 	toHost := inUse && k.t.isHost(owner)
-	before := k.walks
-	for start := range k.switches {
-		if k.switches[start].walk > before {
+	exits, before := k.exitsFor(lid), k.walks
+	for start := range exits {
+		if k.lastWalk[start] > before {
 			continue
 		}
 		k.walks++
-		fromHosts := k.switches[start].hasHosts
-		for at := exit(start); at >= 0; {
-			sw := &k.switches[at]
-			if sw.walk > before {
-				if sw.walk == k.walks {
+		fromHosts := start < k.withHosts
+		mustArrive := toHost || inUse && fromHosts
+		for at := exit(start); at >= 0; at = exits[at] {
+			if k.lastWalk[at] > before {
+				if k.lastWalk[at] == k.walks {
 					first := k.firstOfLoop(at, lid)
 					k.breaks = append(k.breaks, routeBreak{RoutingLoop, first, k.switches[first].table[lid], fromHosts})
 				}
 				break
 			}
-			sw.walk = k.walks
-			if int(lid) >= len(sw.table) || int(sw.table[lid]) >= len(sw.exits) {
-				if toHost || inUse && fromHosts {
-					k.breaks = append(k.breaks, routeBreak{BlackHole, at, 0, fromHosts})
-				}
-				break
+			k.lastWalk[at] = k.walks
+			switch sw := &k.switches[at]; {
+			case exits[at] == exitDead:
+				k.breaks = append(k.breaks, routeBreak{DeadRoute, at, sw.table[lid], fromHosts})
+			case exits[at] == exitNone && mustArrive:
+				k.breaks = append(k.breaks, routeBreak{BlackHole, at, 0, fromHosts})
+			case exits[at] == exitEndPort && mustArrive && !k.delivers(End{sw.node, sw.table[lid]}, lid):
+				k.breaks = append(k.breaks, routeBreak{BlackHole, at, sw.table[lid], fromHosts})
 			}
-			port := sw.table[lid]
-			switch sw.exits[port] {
-			case exitDead:
-				k.breaks = append(k.breaks, routeBreak{DeadRoute, at, port, fromHosts})
-			case exitEndPort:
-				if (toHost || inUse && fromHosts) && !k.delivers(End{sw.node, port}, lid) {
-					k.breaks = append(k.breaks, routeBreak{BlackHole, at, port, fromHosts})
-				}
-			}
-			at = sw.exits[port]
 		}
 	}
 }
@@ -219,9 +243,7 @@ func (k *routeChecker) delivers(out End, lid mad.LID) bool {
 }
 
 // next returns the switch to which a switch on a loop sends lid.
-func (k *routeChecker) next(at exit, lid mad.LID) exit {
-	return k.switches[at].exits[k.switches[at].table[lid]]
-}
+func (k *routeChecker) next(at exit, lid mad.LID) exit { return k.switches[at].exitFor(int(lid)) }
 
 // firstOfLoop returns the same switch of a loop wherever it is entered.
 func (k *routeChecker) firstOfLoop(entry exit, lid mad.LID) exit {

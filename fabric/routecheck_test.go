@@ -109,6 +109,27 @@ func TestCheckRoutesGivesFewFindings(t *testing.T) {
 }
 
 // Up/down routing gives a spine no route to another, nor to the aggregation node inside it.
+// The checker reads tables in blocks, and this fabric's 200 hosts fill more than one.
+func TestCheckRoutesFindsAHoleAtAnyLID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := routedSnapshot(t, newRig(t, must(fabric.FatTree(20, nil)), nil, nil).Client)
+		wantHole := func(leaf string, lid mad.LID) {
+			entry := &s.Nodes[named(s.Topology, leaf)].LinearRoutes[lid]
+			was := *entry
+			*entry = smp.NoPort
+			wantRouteFindings(t, must(s.CheckRoutes(t.Context())), fmt.Sprintf("no route to LID %v ", lid), "BlackHole "+leaf+"[0]")
+			*entry = was
+		}
+		for lid := mad.LID(1); lid <= 200; lid++ {
+			wantHole("leaf2", lid)
+		}
+		spine := s.Topology.Nodes[named(s.Topology, "spine0")].Ports[0].LID
+		for leaf := range 20 {
+			wantHole(fmt.Sprint("leaf", leaf), spine)
+		}
+	})
+}
+
 func TestAggregationNodeCountsAsItsSwitch(t *testing.T) {
 	for _, builtIn := range []bool{true, false} {
 		inFakeTime(t, fmt.Sprint(builtIn), func(t *testing.T) {
