@@ -215,6 +215,8 @@ func TestReadRefuses(t *testing.T) {
 		{"# ibwire format \"2\"\n" + sw, 1, `format "2"`},
 		{`{"LID":4}`, 1, "no part of a topology"},
 		{`{"Kind":4}`, 1, "no part of a topology"},
+		{`{"Kind":"Failure","Route":"0"}`, 1, `Fault is "", not one word`},
+		{`{"Kind":"Failure","Fault":"a b","Route":"0"}`, 1, `Fault is "a b", not one word`},
 		{"Ca 1 \"h\" # \"" + strings.Repeat("x", 1025) + "\"\n", 1, "1024 bytes"},
 	} {
 		topo, err := fabric.Read(strings.NewReader(c.text))

@@ -94,6 +94,9 @@ func (d *draft) addFailure(line int, fault string, at portRef, route, message st
 	if len(d.failures) == maxPorts {
 		return fmt.Errorf("more than the limit of %d failures", maxPorts)
 	}
+	if fault == "" || strings.ContainsFunc(fault, IsBlank) {
+		return fmt.Errorf("the failure's Fault is %.80q, not one word", fault)
+	}
 	r, err := smp.ParseRoute(route)
 	d.failures = append(d.failures, filedFailure{line, at, Failure{Fault: fault, Route: r, Message: message}})
 	return err
