@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"strings"
 
 	"github.com/ibwire/ibwire/internal/topofile"
 	"github.com/ibwire/ibwire/mad"
@@ -219,7 +218,7 @@ func (t *Topology) Validate() error {
 		}
 	}
 	for _, f := range t.Failures {
-		if !t.has(f.At) || f.Fault == "" || strings.ContainsFunc(string(f.Fault), topofile.IsBlank) {
+		if !t.has(f.At) || !topofile.IsWord(string(f.Fault)) {
 			return fmt.Errorf("fabric: failure %q has no port of the topology, or no one-word Fault", f.message())
 		}
 	}

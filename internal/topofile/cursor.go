@@ -20,6 +20,9 @@ type cursor struct {
 // IsBlank reports whether r separates words.
 func IsBlank(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
 
+// IsWord reports whether s reads back from topology text as one word.
+func IsWord(s string) bool { return s != "" && !strings.ContainsFunc(s, IsBlank) }
+
 func isDigit(r rune) bool { return '0' <= r && r <= '9' }
 
 func isHexDigit(r rune) bool { return isDigit(r) || 'a' <= r && r <= 'f' || 'A' <= r && r <= 'F' }

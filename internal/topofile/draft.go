@@ -94,7 +94,7 @@ func (d *draft) addFailure(line int, fault string, at portRef, route, message st
 	if len(d.failures) == maxPorts {
 		return fmt.Errorf("more than the limit of %d failures", maxPorts)
 	}
-	if fault == "" || strings.ContainsFunc(fault, IsBlank) {
+	if !IsWord(fault) {
 		return fmt.Errorf("the failure's Fault is %.80q, not one word", fault)
 	}
 	r, err := smp.ParseRoute(route)
