@@ -108,7 +108,6 @@ func TestCheckRoutesGivesFewFindings(t *testing.T) {
 	})
 }
 
-// Up/down routing gives a spine no route to another, nor to the aggregation node inside it.
 // The checker reads tables in blocks, and this fabric's 200 hosts fill more than one.
 func TestCheckRoutesFindsAHoleAtAnyLID(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -130,6 +129,7 @@ func TestCheckRoutesFindsAHoleAtAnyLID(t *testing.T) {
 	})
 }
 
+// Up/down routing gives a spine no route to another, nor to the aggregation node inside it.
 func TestAggregationNodeCountsAsItsSwitch(t *testing.T) {
 	for _, builtIn := range []bool{true, false} {
 		inFakeTime(t, fmt.Sprint(builtIn), func(t *testing.T) {
