@@ -13,20 +13,21 @@ import (
 	"github.com/ibwire/ibwire/transport/sim"
 )
 
+func secondsAfterGC(work func()) float64 {
+	runtime.GC()
+	return seconds(work)
+}
+
 // A stepCost is the seconds that a step takes without routes, and the seconds that routes add.
 type stepCost struct{ plain, added float64 }
 
 // measureStep times a step without routes and then with them, and gives the medians of some such pairs.
 // Routes add a fifth to a small fabric's time, which a change in the machine's load would hide otherwise.
 func measureStep(pairs int, step func(routes bool)) stepCost {
-	timed := func(routes bool) float64 {
-		runtime.GC()
-		return seconds(func() { step(routes) })
-	}
 	var plain, added []float64
 	for i := range pairs {
-		plain = append(plain, timed(false))
-		added = append(added, timed(true)-plain[i])
+		plain = append(plain, secondsAfterGC(func() { step(false) }))
+		added = append(added, secondsAfterGC(func() { step(true) })-plain[i])
 	}
 	return stepCost{median(plain), median(added)}
 }
@@ -66,8 +67,7 @@ func measureSnapshots(r *run, radix, rounds int) (c snapshotCost) {
 	}
 	var checks []float64
 	for range rounds {
-		runtime.GC()
-		checks = append(checks, seconds(func() {
+		checks = append(checks, secondsAfterGC(func() {
 			if findings := must(s.CheckRoutes(r.ctx)); len(findings) > 0 {
 				r.Fatalf("the routes are at fault: %v", findings[0])
 			}
