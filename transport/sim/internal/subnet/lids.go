@@ -31,7 +31,7 @@ func (t *lidTable) top() mad.LID { return mad.LID(max(len(t.owners), 1) - 1) }
 // available reports whether p may have the LIDs that start at base.
 func (t *lidTable) available(p *wire.Port, base int) bool {
 	size := 1 << p.LMC
-	if base == 0 || base&(size-1) != 0 || base+size-1 > wire.UnicastLIDs {
+	if base == 0 || base%size != 0 || base+size-1 > wire.UnicastLIDs {
 		return false
 	}
 	for _, owner := range t.owners[min(base, len(t.owners)):min(base+size, len(t.owners))] {
