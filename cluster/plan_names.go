@@ -132,17 +132,19 @@ func (d *directory) findCells(device, port string) (planEnd, error) {
 // parsePort parses "21", "Port 21", or "Blade 16_Port 2/20", which is port 20 of the chip "L16/U2".
 func parsePort(text string) (chip string, port mad.PortNum, ok bool) {
 	c := &textio.Cursor{Rest: text}
-	if c.Accept("Blade") {
-		blade := c.Number("blade", 99)
-		c.Accept("_")
-		c.Expect("Port")
-		chip = fmt.Sprintf("L%02d/U%d", blade, c.Number("chip", 99))
-		c.Expect("/")
-	} else {
-		c.Accept("Port")
-	}
-	port = c.PortNum()
-	return chip, port, c.Err == nil && c.AtEnd() && port != 0
+	err := textio.Try(func() {
+		if c.Accept("Blade") {
+			blade := c.Number("blade", 99)
+			c.Accept("_")
+			c.Expect("Port")
+			chip = fmt.Sprintf("L%02d/U%d", blade, c.Number("chip", 99))
+			c.Expect("/")
+		} else {
+			c.Accept("Port")
+		}
+		port = c.PortNum()
+	})
+	return chip, port, err == nil && c.AtEnd() && port != 0
 }
 
 // findNodes returns, for each node of a planned topology, the nodes of the fabric that it may be, and its

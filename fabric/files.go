@@ -90,7 +90,7 @@ func readNamed[T Topology | Snapshot](path string, read func(io.Reader) (*T, err
 	}
 	defer f.Close()
 	if info, statErr := f.Stat(); statErr == nil && info.Size() > maxSnapshotSize {
-		err = errorAt(0, "the file is above the limit of %d MiB", maxSnapshotSize>>20)
+		err = &ParseError{Err: fmt.Errorf("the file is above the limit of %d MiB", maxSnapshotSize>>20)}
 	} else {
 		result, err = read(f)
 	}
@@ -149,12 +149,16 @@ func (t *Topology) write(w io.Writer, format func(*bufio.Writer, *Topology) erro
 	return b.Flush()
 }
 
-// idPrefixes are the letters that start ibnetdiscover's ids of nodes.
-var idPrefixes = map[smp.NodeType]string{smp.Switch: "S-", smp.CA: "H-", smp.Router: "R-"}
+// nodeWords holds, for each type of node, how ibnetdiscover starts its id, its GUID's line and its own line.
+var nodeWords = [...]struct{ idPrefix, guidKey, keyword string }{
+	smp.Switch: {"S-", "switchguid", "Switch"},
+	smp.CA:     {"H-", "caguid", "Ca"},
+	smp.Router: {"R-", "rtguid", "Rt"},
+}
 
 // fileID returns the id that ibnetdiscover gives a node.
 func (n *Node) fileID() string {
-	return idPrefixes[n.Type] + string(wire.AppendHex(make([]byte, 0, 16), uint64(n.GUID), 16))
+	return nodeWords[n.Type].idPrefix + string(wire.AppendHex(make([]byte, 0, 16), uint64(n.GUID), 16))
 }
 
 // fileIDs returns an id for each node of a sorted topology. A repeated GUID gets a suffix, so that they are unique.

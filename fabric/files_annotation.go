@@ -41,87 +41,59 @@ func writeAnnotation(w *bufio.Writer, key, value string) {
 	}
 }
 
-// annotations collects the annotations of a file being read.
-type annotations struct {
-	key, value string // the one that may yet be continued
+type annotation struct {
+	key, value string
 	line       int
-
-	unclosed          int // the line of a format annotation that has had no end
-	description, name *string
 }
 
-func (a *annotations) read(line int, c *textio.Cursor, d *builder) error {
-	if c.Word() != annotationMark {
-		return nil
-	}
+// readAnnotation reads what follows the mark.
+func (r *textReader) readAnnotation(c *textio.Cursor) {
 	key := c.Word()
 	if !c.At(`"`) {
-		return nil // someone's remark
+		return // someone's remark
 	}
-	value, err := strconv.Unquote(c.Rest)
-	if err != nil {
-		return fmt.Errorf("the %.40q annotation is damaged or cut short", key)
+	switch value, err := strconv.Unquote(c.Rest); {
+	case err != nil:
+		textio.Failf("the %.40q annotation is damaged or cut short", key)
+	case key != keyMore:
+		r.endAnnotation()
+		r.last = annotation{key, value, r.in.Number}
+	case len(r.last.value)+len(value) > 4*maxText:
+		textio.Failf("the annotation is above the limit of %d bytes", 4*maxText)
+	default:
+		r.last.value += value
 	}
-	if key == keyMore {
-		if a.value += value; len(a.value) > 4*maxText {
-			return fmt.Errorf("the annotation is above the limit of %d bytes", 4*maxText)
-		}
-		return nil
-	}
-	err = a.flush(d)
-	a.key, a.value, a.line = key, value, line
-	return err
 }
 
-// flush acts on the last annotation. A key from a later release is skipped.
-func (a *annotations) flush(d *builder) error {
-	if a.key == "" {
-		return nil
-	}
-	key, value := a.key, a.value
-	a.key, a.value = "", ""
-	switch key {
+// endAnnotation acts on the last annotation. A key from a later release is skipped.
+func (r *textReader) endAnnotation() {
+	switch a := r.last; a.key {
 	case keyFormat:
-		if value != formatVersion {
-			return errorAt(a.line, "the file has format %.40q, and this release reads format %s", value, formatVersion)
+		if a.value != formatVersion {
+			failAt(a.line, "the file has format %.40q, and this release reads format %s", a.value, formatVersion)
 		}
-		if err := a.checkEnd(); err != nil {
-			return err
-		}
-		a.unclosed = a.line
+		r.checkClosed()
+		r.unclosed = a.line
 	case keyEnd:
-		a.unclosed = 0
+		r.unclosed = 0
 	case keyDescription:
-		a.description = &value
+		r.next.description = new(a.value)
 	case keyName:
-		a.name = &value
+		r.next.name = a.value
 	case keyFailure:
-		c := &textio.Cursor{Rest: value}
-		fault, at, route := Fault(c.Word()), portRef{c.Word(), c.PortNum()}, c.Word()
-		if c.Err == nil {
-			c.Err = d.addFailure(a.line, fault, at, route, strings.TrimPrefix(c.Rest, " "))
-		}
-		if c.Err != nil {
-			return errorAt(a.line, "the failure annotation is damaged: %w", c.Err)
+		c := &textio.Cursor{Rest: a.value}
+		if err := textio.Try(func() {
+			fault, at, route := Fault(c.Word()), portRef{c.Word(), c.PortNum()}, c.Word()
+			r.addFailure(a.line, fault, at, route, strings.TrimPrefix(c.Rest, " "))
+		}); err != nil {
+			failAt(a.line, "the failure annotation is damaged: %w", err)
 		}
 	}
-	return nil
+	r.last = annotation{}
 }
 
-// apply gives n the exact texts that came before its node line.
-func (a *annotations) apply(n *Node) {
-	if a.description != nil {
-		n.Description = *a.description
+func (r *textReader) checkClosed() {
+	if r.unclosed != 0 {
+		failAt(r.unclosed, `the topology that starts here has no closing line (# ibwire end ""): the file is cut short`)
 	}
-	if a.name != nil {
-		n.Name = *a.name
-	}
-	a.description, a.name = nil, nil
-}
-
-func (a *annotations) checkEnd() error {
-	if a.unclosed != 0 {
-		return errorAt(a.unclosed, `the topology that starts here has no closing line (# ibwire end ""): the file is cut short`)
-	}
-	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -13,6 +14,10 @@ import (
 // A builder makes a topology of what the parser of any format tells it. Files name nodes before they
 // declare them, so cables are joined last.
 type builder struct {
+	in      *textio.Lines
+	format  string // of the file, once a line has shown it
+	foreign error  // names a format that is not read, which counts if no other is found
+
 	t        *Topology
 	s        *Snapshot // of t; nil unless the file holds what nodes answered
 	ids      map[string]NodeID
@@ -49,98 +54,90 @@ type filedFailure struct {
 	Failure
 }
 
-func (b *builder) addNode(line int, id string, n Node, ports int) (NodeID, error) {
-	if first, ok := b.ids[id]; ok {
-		return 0, errorAt(line, "node %.80q was already declared on line %d: does the file hold two topologies?", id, b.nodes[first].line)
+func (b *builder) setFormat(format string) {
+	if b.format != "" && b.format != format {
+		textio.Failf("a second topology, in another format, starts here")
 	}
-	if !isKnownType(n.Type) {
-		return 0, errorAt(line, "node %.80q has the NodeType %d, not 1, 2 or 3", id, uint8(n.Type))
-	}
-	if ports < 1 || ports > maxNodePorts {
-		return 0, errorAt(line, "node %.80q has %d ports, not 1 to %d", id, ports, maxNodePorts)
-	}
-	if max(len(id), len(n.Description), len(n.Name)) > maxText {
-		return 0, errorAt(line, "the id, name or description of node %.80q is above the limit of %d bytes", id, maxText)
-	}
-	b.ports += ports
-	if err := checkSize(len(b.t.Nodes)+1, b.ports); err != nil {
-		return 0, &ParseError{line, err}
-	}
-	n.Description, n.Ports = strings.Clone(n.Description), make([]Port, ports+1)
-	node := NodeID(len(b.t.Nodes))
-	id = strings.Clone(id)
-	b.ids[id], b.nodes, b.t.Nodes = node, append(b.nodes, declaration{id, line}), append(b.t.Nodes, n)
-	return node, nil
+	b.format = format
 }
 
-func (b *builder) addHalf(h halfLink) error {
-	if len(b.halves) == maxPorts {
-		return checkSize(0, maxPorts+1)
+func (b *builder) addNode(line int, id string, n Node, ports uint8) NodeID {
+	n.Description, n.Ports = strings.Clone(n.Description), make([]Port, int(ports)+1)
+	if first, ok := b.ids[id]; ok {
+		failAt(line, "node %.80q was already declared on line %d: does the file hold two topologies?", id, b.nodes[first].line)
 	}
-	if len(h.to.id) > maxText {
-		return fmt.Errorf("the id %.80q is above the limit of %d bytes", h.to.id, maxText)
+	if err := n.validate(); err != nil {
+		failAt(line, "node %.80q %w", id, err)
 	}
-	if node, ok := b.ids[h.to.id]; ok {
-		h.to.id = b.nodes[node].id
-	} else {
-		h.to.id = strings.Clone(h.to.id) // so as not to keep the whole line
+	b.ports += int(ports)
+	textio.Check(onLine(line, checkSize(len(b.t.Nodes)+1, b.ports)))
+	node, id := NodeID(len(b.t.Nodes)), b.keep(id)
+	b.ids[id], b.nodes, b.t.Nodes = node, append(b.nodes, declaration{id, line}), append(b.t.Nodes, n)
+	return node
+}
+
+// keep returns a copy of an id that does not hold on to the whole line.
+func (b *builder) keep(id string) string {
+	if node, ok := b.ids[id]; ok {
+		return b.nodes[node].id
 	}
+	if len(id) > maxText {
+		textio.Failf("the id %.80q is above the limit of %d bytes", id, maxText)
+	}
+	return strings.Clone(id)
+}
+
+func (b *builder) addHalf(h halfLink) {
+	h.to.id = b.keep(h.to.id)
 	b.halves = append(b.halves, h)
-	return nil
+	textio.Check(checkSize(0, len(b.halves)))
 }
 
 // addCable is addHalf for a format that need not list a cable from both ends.
-func (b *builder) addCable(h halfLink) error {
-	back := h
-	back.from, back.to = h.to, h.from
-	return cmp.Or(b.addHalf(h), b.addHalf(back))
+func (b *builder) addCable(h halfLink) {
+	b.addHalf(h)
+	h.from, h.to = h.to, h.from
+	b.addHalf(h)
 }
 
-func (b *builder) addFailure(line int, fault Fault, at portRef, route, message string) error {
+func (b *builder) addFailure(line int, fault Fault, at portRef, route, message string) {
 	if len(b.failures) == maxPorts {
-		return fmt.Errorf("more than the limit of %d failures", maxPorts)
+		textio.Failf("more than the limit of %d failures", maxPorts)
 	}
 	if !isWord(string(fault)) {
-		return fmt.Errorf("the failure's Fault is %.80q, not one word", fault)
+		textio.Failf("the failure's Fault is %.80q, not one word", fault)
 	}
 	r, err := smp.ParseRoute(route)
+	textio.Check(err)
 	b.failures = append(b.failures, filedFailure{line, at, Failure{Fault: fault, Route: r, Err: errors.New(message)}})
-	return err
 }
 
-func (b *builder) find(line int, r portRef) (End, error) {
+func (b *builder) find(line int, r portRef) End {
 	node, ok := b.ids[r.id]
 	if !ok {
-		return End{}, errorAt(line, "node %.80q is named here but never declared: the file is cut short or incomplete", r.id)
+		failAt(line, "node %.80q is named here but never declared: the file is cut short or incomplete", r.id)
 	}
-	if int(r.port) < len(b.t.Nodes[node].Ports) {
-		return End{node, r.port}, nil
+	if ports := b.t.Nodes[node].NumPorts(); int(r.port) > ports {
+		failAt(line, "%v does not exist: line %d gives the node %s", r, b.nodes[node].line, count(ports, "port"))
 	}
-	return End{}, errorAt(line, "%v does not exist: line %d gives the node %s", r, b.nodes[node].line, count(b.t.Nodes[node].NumPorts(), "port"))
+	return End{node, r.port}
 }
 
 func (b *builder) ref(e End) portRef { return portRef{b.nodes[e.Node].id, e.Port} }
 
 // connect joins the cables, each of which both ends must list.
-func (b *builder) connect() error {
+func (b *builder) connect() {
 	starts := make([]End, len(b.halves))
 	for i, h := range b.halves {
-		from, err := b.find(h.line, h.from)
-		if err != nil {
-			return err
-		}
-		to, err := b.find(h.line, h.to)
-		if err != nil {
-			return err
-		}
+		from, to := b.find(h.line, h.from), b.find(h.line, h.to)
 		p := b.t.Port(from)
 		switch {
 		case from.Port == 0 || to.Port == 0:
-			return errorAt(h.line, "port 0 takes no cable")
+			failAt(h.line, "port 0 takes no cable")
 		case from == to:
-			return errorAt(h.line, "%v is cabled to itself", h.from)
+			failAt(h.line, "%v is cabled to itself", h.from)
 		case p.Linked():
-			return errorAt(h.line, "%v is listed twice", h.from)
+			failAt(h.line, "%v is listed twice", h.from)
 		}
 		starts[i], p.Peer = from, to
 		p.Width, p.Speed, p.BestWidth, p.BestSpeed = h.rate.Width, h.rate.Speed, h.best.Width, h.best.Speed
@@ -150,9 +147,9 @@ func (b *builder) connect() error {
 		peer := b.t.Port(p.Peer)
 		switch {
 		case !peer.Linked():
-			return errorAt(h.line, "%v is cabled to %v, which does not list the cable: the file is cut short or incomplete", h.from, h.to)
+			failAt(h.line, "%v is cabled to %v, which does not list the cable: the file is cut short or incomplete", h.from, h.to)
 		case peer.Peer != starts[i]:
-			return errorAt(h.line, "%v is cabled to %v, which is cabled to %v", h.from, h.to, b.ref(peer.Peer))
+			failAt(h.line, "%v is cabled to %v, which is cabled to %v", h.from, h.to, b.ref(peer.Peer))
 		}
 		// Real files do disagree here, and a link runs at what its weaker end can do.
 		r := rateOf(p).lower(rateOf(peer))
@@ -161,20 +158,16 @@ func (b *builder) connect() error {
 			peer.GUID = cmp.Or(h.toGUID, n.GUID+mad.GUID(p.Peer.Port))
 		}
 	}
-	return nil
 }
 
 // finish places the failures, once all nodes are known.
-func (b *builder) finish() (err error) {
+func (b *builder) finish() {
 	if len(b.t.Nodes) == 0 {
-		return errorAt(0, `no nodes found: want the output of ibnetdiscover, with lines such as: Switch 36 "S-0002c90200000001"; `+
+		failAt(0, `no nodes found: want the output of ibnetdiscover, with lines such as: Switch 36 "S-0002c90200000001"; `+
 			"unpack a file that is compressed, and save it as UTF-8 if it is UTF-32, or UTF-16 without a byte-order mark")
 	}
 	for _, f := range b.failures {
-		if f.At, err = b.find(f.line, f.at); err != nil {
-			return err
-		}
+		f.At = b.find(f.line, f.at)
 		b.t.Failures = append(b.t.Failures, f.Failure)
 	}
-	return nil
 }

@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,17 +24,17 @@ const (
 // A database is ibdiagnet's .db_csv being read. Its sections may come in any order, so what they say
 // is gathered by node GUID and checked at the end.
 type database struct {
-	in     *textio.Lines
-	time   time.Time
-	nodes  []*dbNode // in the order in which they were first named
-	byGUID map[mad.GUID]*dbNode
-	ports  int
-	pkeys  int
-	links  []halfLink
+	*builder
+	counters []dbCounter
+	time     time.Time
+	gathered []*dbNode // in the order in which they were first named
+	byGUID   map[mad.GUID]*dbNode
+
+	namedPorts, pkeys int // for the limits
 
 	// Rows by section: as found, and as the index at the end of the file gives them.
 	rows, indexed map[string]int
-	gaps          []string // what the file itself lacks
+	gaps          []error // what the file itself lacks
 }
 
 type dbNode struct {
@@ -61,41 +60,40 @@ func announcesIndex(text string) bool {
 }
 
 // readDatabase reads a .db_csv from the current line on.
-func readDatabase(b *builder, in *textio.Lines) error {
-	in.MaxSize = maxSnapshotSize
-	d := &database{in: in, byGUID: map[mad.GUID]*dbNode{}, rows: map[string]int{}, indexed: map[string]int{}}
+func readDatabase(b *builder) {
+	in := b.in
+	b.format, in.MaxSize = "database", maxSnapshotSize
+	d := &database{builder: b, counters: dbCounters(), byGUID: map[mad.GUID]*dbNode{}, rows: map[string]int{}, indexed: map[string]int{}}
 	hasIndex := announcesIndex(in.Text)
 	for more := true; more; more = in.Next() {
 		if sectionMark(in.Text, "END_") != "" {
-			return errors.New("a section ends that did not start: the file is damaged")
+			textio.Failf("a section ends that did not start: the file is damaged")
 		}
 		if name := sectionMark(in.Text, "START_"); name != "" {
-			if err := d.readSection(name); err != nil {
-				return err
-			}
+			d.readSection(strings.Clone(name))
 		}
 	}
 	if _, found := d.rows["INDEX_TABLE"]; hasIndex && !found {
-		d.gaps = append(d.gaps, "the index that the file's first line announces is missing, so it may be cut short")
+		d.gap("the index that the file's first line announces is missing, so it may be cut short")
 	}
-	return d.build(b)
+	d.build()
 }
 
-func (d *database) readSection(name string) error {
-	use := d.readerOf(name)
+func (d *database) readSection(name string) {
+	r, use := &dbRow{section: name}, d.readerOf(name)
 	if _, repeated := d.rows[name]; repeated && use != nil {
-		return fmt.Errorf("section %s is repeated: does the file hold two databases?", name)
+		textio.Failf("section %s is repeated: does the file hold two databases?", name)
 	}
 	if len(d.rows) == maxSections {
-		return fmt.Errorf("more than the limit of %d sections", maxSections)
+		textio.Failf("more than the limit of %d sections", maxSections)
 	}
-	r := &dbRow{section: name}
-	rows, err := readSection(d.in, r, use)
-	d.rows[strings.Clone(name)] = rows
-	if r.lacking != nil {
-		d.gaps = append(d.gaps, fmt.Sprintf("section %s lacks %s", name, strings.Join(r.lacking, ", ")))
+	if d.rows[name] = r.readAll(d.in, use); r.lacking != nil {
+		d.gap("section %s lacks %s", name, strings.Join(r.lacking, ", "))
 	}
-	return err
+}
+
+func (d *database) gap(format string, args ...any) {
+	d.gaps = append(d.gaps, fmt.Errorf(format, args...))
 }
 
 // node returns the node whose GUID is in the given column.
@@ -104,8 +102,8 @@ func (d *database) node(r *dbRow, column string) *dbNode {
 	if d.byGUID[guid] == nil {
 		n := &dbNode{guid: guid, id: guid.String(), named: d.in.Number}
 		n.grow(0)
-		d.nodes, d.byGUID[guid] = append(d.nodes, n), n
-		r.err = cmp.Or(r.err, checkSize(len(d.nodes), 0))
+		d.gathered, d.byGUID[guid] = append(d.gathered, n), n
+		textio.Check(checkSize(len(d.gathered), 0))
 	}
 	return d.byGUID[guid]
 }
@@ -120,9 +118,9 @@ func (n *dbNode) grow(num int) {
 func (d *database) portNum(r *dbRow, n *dbNode, column string) mad.PortNum {
 	num := int(r.required(column, maxNodePorts))
 	if num >= len(n.Ports) {
-		d.ports, n.highest = d.ports+num+1-len(n.Ports), d.in.Number
+		d.namedPorts, n.highest = d.namedPorts+num+1-len(n.Ports), d.in.Number
 		n.grow(num)
-		r.err = cmp.Or(r.err, checkSize(0, d.ports))
+		textio.Check(checkSize(0, d.namedPorts))
 	}
 	return mad.PortNum(num)
 }
@@ -134,42 +132,32 @@ func (d *database) port(r *dbRow, column string) (*dbNode, mad.PortNum, *PortSna
 	return n, num, &n.Ports[num]
 }
 
-func (d *database) build(b *builder) error {
-	if len(d.nodes) == 0 {
-		return errorAt(0, "this is ibdiagnet's .db_csv, and it lists no nodes")
+func (d *database) build() {
+	if len(d.gathered) == 0 {
+		failAt(0, "this is ibdiagnet's .db_csv, and it lists no nodes")
 	}
-	s := &Snapshot{Time: d.time, Topology: b.t}
+	s := &Snapshot{Time: d.time, Topology: d.t}
 	_, hasNodes := d.rows["NODES"]
-	for _, n := range d.nodes {
+	for _, n := range d.gathered {
 		if !hasNodes {
 			n.guessNodeInfo()
 		}
 		if n.GeneralInfo == nil && n.version != nil {
 			n.GeneralInfo, n.version.DeviceID = n.version, n.NodeInfo.DeviceID
 		}
-		if err := n.addTo(b); err != nil {
-			return err
-		}
+		n.addTo(d.builder)
 		n.finishCounters(d.time)
 		s.Nodes = append(s.Nodes, n.NodeSnapshot)
 	}
-	for _, h := range d.links {
-		if err := b.addCable(h); err != nil {
-			return onLine(h.line, err)
-		}
-	}
-	if err := b.connect(); err != nil {
-		return err
-	}
+	d.connect()
 	// The file says where ibdiagnet ran only of a switch: NodeInfo came in by its port 0.
-	s.Local, b.s = b.t.firstHost(), s
-	if i := slices.IndexFunc(d.nodes, (*dbNode).isLocalSwitch); i >= 0 {
+	s.Local, d.s = d.t.firstHost(), s
+	if i := slices.IndexFunc(d.gathered, (*dbNode).isLocalSwitch); i >= 0 {
 		s.Local = End{Node: NodeID(i)}
 	}
 	s.fillPorts()
 	s.findRoutes()
 	d.noteGaps(s)
-	return nil
 }
 
 func (n *dbNode) isLocalSwitch() bool {
@@ -180,7 +168,7 @@ func (n *dbNode) isLocalSwitch() bool {
 func (d *database) noteGaps(s *Snapshot) {
 	d.noteMissingRows()
 	for _, gap := range d.gaps {
-		s.Omissions = append(s.Omissions, Omission{PartFile, Unreadable, s.Local, errors.New(gap)})
+		s.Omissions = append(s.Omissions, Omission{PartFile, Unreadable, s.Local, gap})
 	}
 	t := s.Topology
 	_, hasLinks := d.rows["LINKS"]
@@ -203,12 +191,12 @@ func (d *database) noteGaps(s *Snapshot) {
 func (d *database) noteMissingRows() {
 	for _, name := range []string{"NODES", "LINKS"} {
 		if _, found := d.rows[name]; !found {
-			d.gaps = append(d.gaps, "the file has no section "+name)
+			d.gap("the file has no section %s", name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.indexed)) {
 		if rows, found := d.rows[name]; found && rows < d.indexed[name] {
-			d.gaps = append(d.gaps, fmt.Sprintf("section %s has %s, and the index gives it %d", name, count(rows, "row"), d.indexed[name]))
+			d.gap("section %s has %s, and the index gives it %d", name, count(rows, "row"), d.indexed[name])
 		}
 	}
 }
@@ -224,24 +212,21 @@ func (n *dbNode) guessNodeInfo() {
 }
 
 // addTo checks the node against its own row in NODES, and adds it to the topology.
-func (n *dbNode) addTo(b *builder) error {
+func (n *dbNode) addTo(b *builder) {
 	info := &n.NodeInfo
 	isSwitch := info.NodeType == smp.Switch
 	switch {
 	case n.declared == 0:
-		return errorAt(n.named, "node %v is named here but is not in section NODES: the file is incomplete", n.guid)
+		failAt(n.named, "node %v is named here but is not in section NODES: the file is incomplete", n.guid)
 	case len(n.Ports) > int(info.NumPorts)+1:
-		return errorAt(n.highest, "node %v has no port %d: line %d gives it %s", n.guid, len(n.Ports)-1, n.declared, count(int(info.NumPorts), "port"))
+		failAt(n.highest, "node %v has no port %d: line %d gives it %s", n.guid, len(n.Ports)-1, n.declared, count(int(info.NumPorts), "port"))
 	case !isSwitch && (n.SwitchInfo != nil || !n.Ports[0].isEmpty()):
-		return errorAt(n.declared, "node %v is no switch, and yet has a port 0 or a row in SWITCHES", n.guid)
+		failAt(n.declared, "node %v is no switch, and yet has a port 0 or a row in SWITCHES", n.guid)
 	}
-	id, err := b.addNode(n.declared, n.id, Node{
+	id := b.addNode(n.declared, n.id, Node{
 		Type: info.NodeType, GUID: n.guid, SystemImageGUID: info.SystemImageGUID, Description: n.description,
 		VendorID: info.VendorID, DeviceID: info.DeviceID, EnhancedPort0: n.SwitchInfo != nil && n.SwitchInfo.EnhancedPort0,
-	}, int(info.NumPorts))
-	if err != nil {
-		return err
-	}
+	}, info.NumPorts)
 	ports := b.t.Nodes[id].Ports
 	if isSwitch {
 		ports[0].GUID = info.PortGUID
@@ -256,5 +241,4 @@ func (n *dbNode) addTo(b *builder) error {
 			ports[num].GUID, ports[num].LID, ports[num].LMC = n.portGUIDs[num], p.PortInfo.LID, p.PortInfo.LMC
 		}
 	}
-	return nil
 }

@@ -1,24 +1,14 @@
 package fabric
 
 import (
-	"cmp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
-)
-
-var (
-	rcvDetailColumns = dbColumns(new(pma.PortRcvErrorDetails), `PortLocalPhysicalErrors PortMalformedPacketErrors PortBufferOverrunErrors
-		PortDLIDMappingErrors PortVLMappingErrors PortLoopingErrors`)
-	xmitDetailColumns = dbColumns(new(pma.PortXmitDiscardDetails), `PortInactiveDiscards PortNeighborMTUDiscards
-		PortSwLifetimeLimitDiscards PortSwHOQLifetimeLimitDiscards`)
-	samplesColumns = dbColumns(new(pma.PortSamplesControl), `PortNumber:PortSelect Tick CounterWidth CounterMask0 CounterMasks1to9
-		CounterMasks10to14 SampleMechanisms SampleStatus OptionMask VendorMask SampleStart SampleInterval Tag`)
 )
 
 // A dbCounter is the two columns of a counter. The file lacks the agent's capabilities, so a value shows them.
@@ -29,7 +19,7 @@ type dbCounter struct {
 	wideMask2    uint32
 }
 
-var dbCounters = sync.OnceValue(func() (all []dbCounter) {
+func dbCounters() (all []dbCounter) {
 	for counter := range pma.PortMulticastRcvPkts + 1 {
 		name := counter.String()
 		c := dbCounter{wideMask: pma.CapExtendedWidthNoIETF}
@@ -48,27 +38,27 @@ var dbCounters = sync.OnceValue(func() (all []dbCounter) {
 		all = append(all, c)
 	}
 	return all
-})
+}
 
 // readCounters gives a form that has no value that of the other form, if that can tell it.
 func (d *database) readCounters(r *dbRow) {
 	n, num, p := d.port(r, "PortNumber")
 	if p.PortCounters != nil {
-		r.fail("the counters of port %d of %v are listed twice", num, n.guid)
+		textio.Failf("the counters of port %d of %v are listed twice", num, n.guid)
 	}
-	if fill(r, &p.PortRcvErrorDetails, rcvDetailColumns(), &p.Unknown) {
+	if fill(r, &p.PortRcvErrorDetails, rcvDetailColumns, &p.Unknown) {
 		p.PortRcvErrorDetails.PortSelect = num
 	}
-	if fill(r, &p.PortXmitDiscardDetails, xmitDetailColumns(), &p.Unknown) {
+	if fill(r, &p.PortXmitDiscardDetails, xmitDetailColumns, &p.Unknown) {
 		p.PortXmitDiscardDetails.PortSelect = num
 	}
-	if !slices.ContainsFunc(dbCounters(), func(c dbCounter) bool { return r.has(c.narrow.name) || r.has(c.wide.name) }) {
+	if !slices.ContainsFunc(d.counters, func(c dbCounter) bool { return r.has(c.narrow.name) || r.has(c.wide.name) }) {
 		return
 	}
 	p.PortCounters, p.PortCountersExtended = new(pma.PortCounters), new(pma.PortCountersExtended)
 	basic, extended := make([]byte, p.PortCounters.Schema().Size), make([]byte, p.PortCountersExtended.Schema().Size)
 	anyWide := false
-	for _, c := range dbCounters() {
+	for _, c := range d.counters {
 		narrow, hasNarrow := r.number(c.narrow.name)
 		wide, hasWide := r.number(c.wide.name)
 		full := uint64(1)<<c.narrow.field.Width - 1
@@ -80,7 +70,7 @@ func (d *database) readCounters(r *dbRow) {
 		default:
 			p.Unknown = append(p.Unknown, c.wide.unknown)
 		}
-		if r.set(extended, &c.wide, wide); c.narrow.name == "" {
+		if c.wide.set(extended, wide); c.narrow.name == "" {
 			continue
 		}
 		if hasNarrow || hasWide {
@@ -93,9 +83,10 @@ func (d *database) readCounters(r *dbRow) {
 				r.lacks(c.narrow.name)
 			}
 		}
-		r.set(basic, &c.narrow, narrow)
+		c.narrow.set(basic, narrow)
 	}
-	r.err = cmp.Or(r.err, p.PortCounters.UnmarshalBinary(basic), p.PortCountersExtended.UnmarshalBinary(extended))
+	textio.Check(p.PortCounters.UnmarshalBinary(basic))
+	textio.Check(p.PortCountersExtended.UnmarshalBinary(extended))
 	if p.PortCounters.PortSelect, p.PortCountersExtended.PortSelect = num, num; !anyWide {
 		p.PortCountersExtended = nil
 	}
@@ -103,7 +94,7 @@ func (d *database) readCounters(r *dbRow) {
 
 func (d *database) readSamplesControl(r *dbRow) {
 	_, _, p := d.port(r, "PortNumber")
-	fill(r, &p.PortSamplesControl, samplesColumns(), &p.Unknown)
+	fill(r, &p.PortSamplesControl, samplesColumns, &p.Unknown)
 }
 
 // finishCounters gives the node's agent what any of its ports showed. A counter that none has is then not unknown,

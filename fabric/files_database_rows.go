@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/smp"
 )
 
@@ -17,7 +17,7 @@ func (d *database) readerOf(section string) func(*dbRow) {
 		"RUN_INFO":                d.readRun,
 		"NODES":                   d.readNode,
 		"PORTS":                   d.readPort,
-		"SWITCHES":                d.readSwitch,
+		"SWITCHES":                func(r *dbRow) { fill(r, &d.node(r, "NodeGUID").SwitchInfo, switchColumns, nil) },
 		"LINKS":                   d.readLink,
 		"SM_INFO":                 d.readSM,
 		"PM_INFO":                 d.readCounters,
@@ -26,46 +26,50 @@ func (d *database) readerOf(section string) func(*dbRow) {
 		"TEMP_SENSING":            d.readTemperature,
 		"PKEY":                    d.readPKey,
 		"NODES_INFO":              d.readFirmware,
-		"GENERAL_INFO_SMP":        d.readVersion,
+		"GENERAL_INFO_SMP":        func(r *dbRow) { fill(r, &d.node(r, "NodeGUID").version, versionColumns, nil) },
 		"INDEX_TABLE":             d.readIndex,
 	}[section]
 }
 
-// The columns MKey and Sm_Key are left out: a snapshot holds no keys.
-var (
-	nodeColumns = dbColumns(new(smp.NodeInfo), `NumPorts NodeType NodeGUID PortGUID SystemImageGUID DeviceID VendorID
-		ClassVersion BaseVersion PartitionCap revision:Revision LocalPortNum`)
-	portColumns = dbColumns(new(smp.PortInfo), `GIDPrfx:GIDPrefix MSMLID:MasterSMLID LID CapMsk:CapabilityMask ?CapMsk2:CapabilityMask2
+// The columns of each attribute, as fill takes them. MKey and Sm_Key are left out: a snapshot holds no keys.
+const (
+	nodeColumns = `NumPorts NodeType NodeGUID PortGUID SystemImageGUID DeviceID VendorID
+		ClassVersion BaseVersion PartitionCap revision:Revision LocalPortNum`
+	portColumns = `GIDPrfx:GIDPrefix MSMLID:MasterSMLID LID CapMsk:CapabilityMask ?CapMsk2:CapabilityMask2
 		M_KeyLeasePeriod DiagCode LinkWidthActv:LinkWidthActive LinkWidthSup:LinkWidthSupported LinkWidthEn:LinkWidthEnabled
 		LocalPortNum LMC MKeyProtBits:M_KeyProtectBits LinkDownDefState:LinkDownDefaultState PortPhyState:PortPhysicalState PortState
 		VLArbHighCap:VLArbitrationHighCap VLArbLowCap:VLArbitrationLowCap VLHighLimit InitType InitTypeReply VLCap MSMSL:MasterSMSL
 		NMTU:NeighborMTU MTUCap FilterRawOutb:FilterRawOutbound FilterRawInb:FilterRawInbound PartEnfOutb:PartitionEnforcementOutbound
 		PartEnfInb:PartitionEnforcementInbound OpVLs:OperationalVLs HoQLife:HOQLife VLStallCnt:VLStallCount PKeyViolations:P_KeyViolations
 		MKeyViolations:M_KeyViolations QKeyViolations:Q_KeyViolations SubnTmo:SubnetTimeOut ?MulticastPKeyTrapSuppressionEnabled
-		ClientReregister GUIDCap MaxCreditHint OverrunErrs:OverrunErrors LocalPhyError:LocalPhyErrors RespTimeValue LinkRoundTripLatency`)
-	switchColumns = dbColumns(new(smp.SwitchInfo), `LinearFDBCap RandomFDBCap MCastFDBCap:MulticastFDBCap LinearFDBTop DefPort:DefaultPort
+		ClientReregister GUIDCap MaxCreditHint OverrunErrs:OverrunErrors LocalPhyError:LocalPhyErrors RespTimeValue LinkRoundTripLatency`
+	switchColumns = `LinearFDBCap RandomFDBCap MCastFDBCap:MulticastFDBCap LinearFDBTop DefPort:DefaultPort
 		DefMCastPriPort:DefaultMulticastPrimaryPort DefMCastNotPriPort:DefaultMulticastNotPrimaryPort LifeTimeValue PortStateChange
 		OptimizedSLVLMapping:OptimizedSLtoVLMappingProgramming LidsPerPort:LIDsPerPort PartEnfCap:PartitionEnforcementCap
 		InbEnfCap:InboundEnforcementCap OutbEnfCap:OutboundEnforcementCap FilterRawInbCap:FilterRawInboundCap
-		FilterRawOutbCap:FilterRawOutboundCap ENP0:EnhancedPort0 ?MCastFDBTop:MulticastFDBTop`)
-	smColumns  = dbColumns(new(smp.SMInfo), `GUID ActCount SmState:SMState Priority`)
-	fecColumns = dbColumns(new(smp.PortInfoExtended), `FECActv:FECModeActive FDRFECSup:FDRFECModeSupported FDRFECEn:FDRFECModeEnabled
+		FilterRawOutbCap:FilterRawOutboundCap ENP0:EnhancedPort0 ?MCastFDBTop:MulticastFDBTop`
+	smColumns  = `GUID ActCount SmState:SMState Priority`
+	fecColumns = `FECActv:FECModeActive FDRFECSup:FDRFECModeSupported FDRFECEn:FDRFECModeEnabled
 		EDRFECSup:EDRFECModeSupported EDRFECEn:EDRFECModeEnabled ?HDRFECSup:HDRFECModeSupported ?HDRFECEn:HDRFECModeEnabled
-		?NDRFECSup:NDRFECModeSupported ?NDRFECEn:NDRFECModeEnabled`)
-	firmwareColumns = dbColumns(new(mellanox.GeneralInfo), `?HWInfo_DeviceID:DeviceID ?HWInfo_DeviceHWRevision:HWRevision ?HWInfo_UpTime:Uptime
+		?NDRFECSup:NDRFECModeSupported ?NDRFECEn:NDRFECModeEnabled`
+	firmwareColumns = `?HWInfo_DeviceID:DeviceID ?HWInfo_DeviceHWRevision:HWRevision ?HWInfo_UpTime:Uptime
 		FWInfo_Major:FWMajor FWInfo_Minor:FWMinor FWInfo_SubMinor:FWSubMinor ?FWInfo_BuildID:FWBuildID
 		?FWInfo_Year:FWYear ?FWInfo_Month:FWMonth ?FWInfo_Day:FWDay ?FWInfo_Hour:FWHour ?FWInfo_INI_File_Version:INIVersion
-		?SWInfo_Major:SWMajor ?SWInfo_Minor:SWMinor ?SWInfo_SubMinor:SWSubMinor ?CapabilityMask_0:CapabilityMask `+versionNames)
-	versionColumns = dbColumns(new(mellanox.GeneralInfo), versionNames)
+		?SWInfo_Major:SWMajor ?SWInfo_Minor:SWMinor ?SWInfo_SubMinor:SWSubMinor ?CapabilityMask_0:CapabilityMask ` + versionColumns
+	versionColumns = `FWInfo_Extended_Major:FWExtendedMajor FWInfo_Extended_Minor:FWExtendedMinor FWInfo_Extended_SubMinor:FWExtendedSubMinor`
+	samplesColumns = `PortNumber:PortSelect Tick CounterWidth CounterMask0 CounterMasks1to9 CounterMasks10to14 SampleMechanisms
+		SampleStatus OptionMask VendorMask SampleStart SampleInterval Tag`
+	rcvDetailColumns = `PortLocalPhysicalErrors PortMalformedPacketErrors PortBufferOverrunErrors PortDLIDMappingErrors
+		PortVLMappingErrors PortLoopingErrors`
+	xmitDetailColumns = `PortInactiveDiscards PortNeighborMTUDiscards PortSwLifetimeLimitDiscards PortSwHOQLifetimeLimitDiscards`
 )
-
-const versionNames = `FWInfo_Extended_Major:FWExtendedMajor FWInfo_Extended_Minor:FWExtendedMinor FWInfo_Extended_SubMinor:FWExtendedSubMinor`
 
 // readRun leaves the time unknown if it has another form than "2025-03-31 23:43:18 UTC +0000".
 func (d *database) readRun(r *dbRow) {
 	text, _ := r.optionalText("Date")
 	if words := strings.Fields(text); len(words) == 4 { // the zone's name adds nothing to its offset
-		if at, err := time.Parse("2006-01-02 15:04:05 -0700", words[0]+" "+words[1]+" "+words[3]); err == nil && checkTime(at) == nil {
+		at, err := time.Parse("2006-01-02 15:04:05 -0700", words[0]+" "+words[1]+" "+words[3])
+		if err == nil && textio.Try(func() { checkTime(at) }) == nil {
 			d.time = at.UTC()
 		}
 	}
@@ -81,22 +85,22 @@ func (d *database) readIndex(r *dbRow) {
 func (d *database) readNode(r *dbRow) {
 	n := d.node(r, "NodeGUID")
 	if n.declared != 0 {
-		r.fail("node %v was already declared on line %d", n.guid, n.declared)
+		textio.Failf("node %v was already declared on line %d", n.guid, n.declared)
 	}
 	d.portNum(r, n, "NumPorts")
 	var info *smp.NodeInfo
-	if fill(r, &info, nodeColumns(), nil) {
+	if fill(r, &info, nodeColumns, nil) {
 		n.NodeInfo = *info
 	}
 	if n.declared, n.description = d.in.Number, strings.Clone(r.text("NodeDesc")); len(n.description) > maxText {
-		r.fail("the description is above the limit of %d bytes", maxText)
+		textio.Failf("the description is above the limit of %d bytes", maxText)
 	}
 }
 
 func (d *database) readPort(r *dbRow) {
 	n, num, p := d.port(r, "PortNum")
 	n.portGUIDs[num] = mad.GUID(r.required("PortGUID", math.MaxUint64))
-	if !fill(r, &p.PortInfo, portColumns(), nil) {
+	if !fill(r, &p.PortInfo, portColumns, nil) {
 		r.lacks("the values of a port")
 		return
 	}
@@ -121,31 +125,25 @@ func splitSpeeds(r *dbRow, column string, valid uint64) (smp.LinkSpeed, smp.Link
 		r.lacks(column)
 	}
 	if v&^valid != 0 {
-		r.fail("%s is %#x, which is no set of speeds", column, v)
+		textio.Failf("%s is %#x, which is no set of speeds", column, v)
 	}
 	return smp.LinkSpeed(v), smp.LinkSpeedExt(v >> 8), smp.MlnxLinkSpeed(v >> 16), smp.LinkSpeedExt2(v >> 24)
 }
 
-func (d *database) readSwitch(r *dbRow) {
-	fill(r, &d.node(r, "NodeGUID").SwitchInfo, switchColumns(), nil)
-}
-
 func (d *database) readLink(r *dbRow) {
-	if len(d.links) == maxPorts/2 {
-		r.fail("%w", checkSize(0, maxPorts+1))
-	}
 	a, b := d.node(r, "NodeGuid1"), d.node(r, "NodeGuid2")
-	d.links = append(d.links, halfLink{line: d.in.Number, from: portRef{a.id, d.portNum(r, a, "PortNum1")}, to: portRef{b.id, d.portNum(r, b, "PortNum2")}})
+	from, to := portRef{a.id, d.portNum(r, a, "PortNum1")}, portRef{b.id, d.portNum(r, b, "PortNum2")}
+	d.addCable(halfLink{line: d.in.Number, from: from, to: to})
 }
 
 func (d *database) readSM(r *dbRow) {
 	_, _, p := d.port(r, "PortNumber")
-	fill(r, &p.SMInfo, smColumns(), nil)
+	fill(r, &p.SMInfo, smColumns, nil)
 }
 
 func (d *database) readFEC(r *dbRow) {
 	const hasFECMode = 1
-	if _, _, p := d.port(r, "PortNum"); fill(r, &p.PortInfoExtended, fecColumns(), &p.Unknown) {
+	if _, _, p := d.port(r, "PortNum"); fill(r, &p.PortInfoExtended, fecColumns, &p.Unknown) {
 		p.PortInfoExtended.CapabilityMask = hasFECMode
 	}
 }
@@ -157,7 +155,7 @@ func (d *database) readTemperature(r *dbRow) {
 	if celsius, err := strconv.ParseFloat(text, 64); err == nil && celsius != -1 && math.Abs(celsius) < maxCelsius {
 		n.Temperatures = []Temperature{{Celsius: celsius}}
 	} else if value, ok := r.number("CurrentTemperature"); ok {
-		r.fail("CurrentTemperature is %d, which no sensor can give", value)
+		textio.Failf("CurrentTemperature is %d, which no sensor can give", value)
 	}
 }
 
@@ -168,30 +166,26 @@ func (d *database) readPKey(r *dbRow) {
 	pkey := mad.PKey(r.required("PKey", math.MaxUint16) | r.required("Membership", 1)*fullMember)
 	if more := index + 1 - len(p.PKeys); more > 0 {
 		if d.pkeys += more; d.pkeys > maxImportedPKeys {
-			r.fail("more than the limit of %d entries in all P_Key tables", maxImportedPKeys)
+			textio.Failf("more than the limit of %d entries in all P_Key tables", maxImportedPKeys)
 		}
 		p.PKeys = append(p.PKeys, make([]mad.PKey, more)...)
 	}
 	if p.PKeys[index] != 0 {
-		r.fail("P_Key %d of port %d of %v is listed twice", index, num, n.guid)
+		textio.Failf("P_Key %d of port %d of %v is listed twice", index, num, n.guid)
 	}
 	p.PKeys[index] = pkey
 }
 
 func (d *database) readFirmware(r *dbRow) {
 	n := d.node(r, "NodeGUID")
-	if !fill(r, &n.GeneralInfo, firmwareColumns(), nil) {
+	if !fill(r, &n.GeneralInfo, firmwareColumns, nil) {
 		return
 	}
 	info := n.GeneralInfo
 	switch psid := strings.TrimSpace(r.text("FWInfo_PSID")); {
 	case len(psid) > len(info.PSID):
-		r.fail("FWInfo_PSID is %.40q, which is above %d bytes", psid, len(info.PSID))
+		textio.Failf("FWInfo_PSID is %.40q, which is above %d bytes", psid, len(info.PSID))
 	case psid != "N/A":
 		copy(info.PSID[:], psid)
 	}
-}
-
-func (d *database) readVersion(r *dbRow) {
-	fill(r, &d.node(r, "NodeGUID").version, versionColumns(), nil)
 }

@@ -56,53 +56,43 @@ func writeDOT(b *bufio.Writer, t *Topology) error {
 		}
 		fmt.Fprint(b, "\t}\n")
 	}
-	for _, bundle := range t.bundles(tiers) {
-		bundle.write(b, ids)
-	}
+	writeDOTCables(b, t, tiers, ids)
 	fmt.Fprint(b, "}\n")
 	return nil
 }
 
-// A bundle is the cables of one rate between two nodes.
-type bundle struct {
-	bundleKey
-	ports []string
-}
-
-type bundleKey struct {
-	upper, lower NodeID
-	rate         rate
-	degraded     bool
-}
-
-func (t *Topology) bundles(tiers []int) (all []*bundle) {
-	index := map[bundleKey]*bundle{}
+// writeDOTCables draws one line for the cables of one rate between two nodes.
+func writeDOTCables(b *bufio.Writer, t *Topology, tiers []int, ids []string) {
+	type bundle struct {
+		upper, lower NodeID
+		rate         rate
+		degraded     bool
+	}
+	var order []bundle
+	ports := map[bundle][]string{}
 	for l := range t.Links() {
-		a, b := l.A, l.B
-		if tiers[a.Node] < tiers[b.Node] {
-			a, b = b, a
+		if tiers[l.A.Node] < tiers[l.B.Node] {
+			l.A, l.B = l.B, l.A
 		}
-		upper := t.Port(a)
-		key := bundleKey{a.Node, b.Node, rate{l.Width, l.Speed}, upper.BestWidth != 0 || upper.BestSpeed != 0}
-		if index[key] == nil {
-			index[key] = &bundle{bundleKey: key}
-			all = append(all, index[key])
+		p := t.Port(l.A)
+		u := bundle{l.A.Node, l.B.Node, rate{l.Width, l.Speed}, p.BestWidth != 0 || p.BestSpeed != 0}
+		if ports[u] == nil {
+			order = append(order, u)
 		}
-		index[key].ports = append(index[key].ports, fmt.Sprintf("%d-%d", a.Port, b.Port))
+		ports[u] = append(ports[u], fmt.Sprintf("%d-%d", l.A.Port, l.B.Port))
 	}
-	return all
-}
-
-func (u *bundle) write(b *bufio.Writer, ids []string) {
-	fmt.Fprintf(b, "\t\"%s\" -- \"%s\" [tooltip=\"%v, ports %s\"", ids[u.upper], ids[u.lower], u.rate, strings.Join(u.ports, " "))
-	if u.upper != u.lower {
-		fmt.Fprint(b, ", tailport=s, headport=n")
+	for _, u := range order {
+		cables := ports[u]
+		fmt.Fprintf(b, "\t\"%s\" -- \"%s\" [tooltip=\"%v, ports %s\"", ids[u.upper], ids[u.lower], u.rate, strings.Join(cables, " "))
+		if u.upper != u.lower {
+			fmt.Fprint(b, ", tailport=s, headport=n")
+		}
+		if len(cables) > 1 {
+			fmt.Fprintf(b, ", penwidth=%d", min(len(cables), 4))
+		}
+		if u.degraded {
+			fmt.Fprintf(b, ", color=red, fontcolor=red, xlabel=\"%v\"", u.rate)
+		}
+		fmt.Fprint(b, "];\n")
 	}
-	if len(u.ports) > 1 {
-		fmt.Fprintf(b, ", penwidth=%d", min(len(u.ports), 4))
-	}
-	if u.degraded {
-		fmt.Fprintf(b, ", color=red, fontcolor=red, xlabel=\"%v\"", u.rate)
-	}
-	fmt.Fprint(b, "];\n")
 }

@@ -1,24 +1,24 @@
 package fabric
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"strings"
 	"testing"
 
+	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
 
 func TestWriterStopsAtTheReadersLimit(t *testing.T) {
-	w, mebibyte := &limitedWriter{io.Discard, maxSnapshotSize}, make([]byte, 1<<20)
-	for range 4096 {
-		if _, err := w.Write(mebibyte); err != nil {
-			t.Fatal(err)
-		}
+	out := &recordWriter{w: bufio.NewWriter(io.Discard), size: maxSnapshotSize - int64(len("{}\n"))}
+	if writeRecord(out, &rate{}); out.err != nil {
+		t.Fatal(out.err)
 	}
-	if _, err := w.Write([]byte{'\n'}); err == nil || !strings.Contains(err.Error(), "4096 MiB") {
-		t.Errorf("got %v", err)
+	if writeRecord(out, &rate{}); out.err == nil || !strings.Contains(out.err.Error(), "4096 MiB") {
+		t.Errorf("got %v", out.err)
 	}
 }
 
@@ -39,12 +39,11 @@ func TestTooManyRoutesAreNotWritten(t *testing.T) {
 
 func TestTooManyRoutesAreNotRead(t *testing.T) {
 	r := &jsonReader{builder: &builder{t: new(Topology), ids: map[string]NodeID{}}}
-	if _, err := r.addNode(1, "leaf", Node{Type: smp.Switch}, 1); err != nil {
-		t.Fatal(err)
-	}
+	r.addNode(1, "leaf", Node{Type: smp.Switch}, 1)
 	r.s, r.routes = newSnapshot(r.t), maxRoutes-1
 	for lid, want := range []error{nil, errTooManyRoutes} {
-		if err := r.linearRoutes(&jsonLinearRoutes{ID: "leaf", FirstLID: lid, ExitPorts: "01"}); !errors.Is(err, want) {
+		err := textio.Try(func() { r.linearRoutes(&jsonLinearRoutes{ID: "leaf", FirstLID: lid, ExitPorts: hexBytes{1}}) })
+		if !errors.Is(err, want) {
 			t.Errorf("LID %d: got %v, want %v", lid, err, want)
 		}
 	}

@@ -28,16 +28,25 @@ type jsonNode struct {
 	NodeType           smp.NodeType
 	NodeGUID           mad.GUID
 	NodeDescription    string
-	NodeDescriptionHex string `json:",omitempty"` // the exact bytes, if they are not UTF-8
-	Name               string `json:",omitempty"`
-	NameHex            string `json:",omitempty"`
+	NodeDescriptionHex hexBytes `json:",omitempty"` // the exact bytes, if they are not UTF-8
+	Name               string   `json:",omitempty"`
+	NameHex            hexBytes `json:",omitempty"`
 	SystemImageGUID    mad.GUID
-	VendorID           uint32
+	VendorID           mad.OUI
 	DeviceID           uint16
 	EnhancedPort0      bool `json:",omitempty"`
-	NumPorts           int
+	NumPorts           uint8
 	NumLinks           int // shows whether the file is whole
 	Ports              []jsonPort
+}
+
+type hexBytes []byte
+
+func (h hexBytes) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, h), nil }
+
+func (h *hexBytes) UnmarshalText(text []byte) (err error) {
+	*h, err = hex.AppendDecode(nil, text)
+	return err
 }
 
 // A jsonPortNum cannot be null, which would read as port 0.
@@ -57,12 +66,7 @@ type jsonPort struct {
 	LID       mad.LID  `json:",omitzero"`
 	LMC       uint8    `json:",omitzero"`
 	PortState string   `json:",omitempty"`
-	jsonRate           // of a port that is up while its peer is unknown
-}
-
-type jsonRate struct {
-	Width mad.Width `json:",omitzero"`
-	Speed mad.Speed `json:",omitzero"`
+	rate               // of a port that is up while its peer is unknown
 }
 
 type jsonEnd struct {
@@ -76,7 +80,7 @@ type jsonEnd struct {
 type jsonLink struct {
 	Kind string
 	A, B jsonEnd
-	jsonRate
+	rate
 	BestWidth mad.Width `json:",omitzero"`
 	BestSpeed mad.Speed `json:",omitzero"`
 }
@@ -95,10 +99,12 @@ func marshalJSON[T any](v T) ([]byte, error) {
 	return wire.EscapeInvisible(b), err
 }
 
-// A recordWriter writes one JSON object a line, escaped as by marshalJSON. The first error sticks.
+// A recordWriter writes one JSON object a line, escaped as by marshalJSON. It fails where the reader would, so
+// that nobody keeps a file that will not open. The first error sticks.
 type recordWriter struct {
 	w    *bufio.Writer
 	line bytes.Buffer
+	size int64
 	err  error
 }
 
@@ -106,26 +112,33 @@ func writeRecord[T any](out *recordWriter, record *T) {
 	if out.line.Reset(); out.err == nil {
 		out.err = json.NewEncoder(&out.line).Encode(record)
 	}
-	if out.err != nil {
-		return
-	}
-	if line := wire.EscapeInvisible(out.line.Bytes()[:out.line.Len()-1]); len(line) < textio.MaxLine {
+	line := wire.EscapeInvisible(bytes.TrimSuffix(out.line.Bytes(), []byte{'\n'}))
+	switch out.size += int64(len(line)) + 1; {
+	case out.err != nil:
+	case len(line) >= textio.MaxLine:
+		out.err = fmt.Errorf("a record would not open again: %w", textio.ErrLongLine)
+	case out.size > maxSnapshotSize:
+		out.err = fmt.Errorf("the file is above the limit of %d MiB", maxSnapshotSize>>20)
+	default:
 		_, _ = out.w.Write(line)
 		out.err = out.w.WriteByte('\n')
-	} else {
-		out.err = fmt.Errorf("a record would not open again: %w", textio.ErrLongLine)
 	}
 }
 
-func hexIfBinary(s string) string {
+func hexIfBinary(s string) hexBytes {
 	if utf8.ValidString(s) {
-		return ""
+		return nil
 	}
-	return hex.EncodeToString([]byte(s))
+	return hexBytes(s)
 }
 
 func writeJSON(w *bufio.Writer, t *Topology) error {
-	ids, out := t.fileIDs(), &recordWriter{w: w}
+	out := &recordWriter{w: w}
+	out.topology(t, t.fileIDs())
+	return out.err
+}
+
+func (out *recordWriter) topology(t *Topology, ids []string) {
 	end := func(e End) jsonEnd {
 		n := &t.Nodes[e.Node]
 		return jsonEnd{ids[e.Node], n.GUID, n.Description, n.Name, jsonPortNum(e.Port)}
@@ -139,9 +152,8 @@ func writeJSON(w *bufio.Writer, t *Topology) error {
 	}
 	for l := range t.Links() {
 		p := t.Port(l.A)
-		writeRecord(out, &jsonLink{kindLink, end(l.A), end(l.B), jsonRate{l.Width, l.Speed}, p.BestWidth, p.BestSpeed})
+		writeRecord(out, &jsonLink{kindLink, end(l.A), end(l.B), rate{l.Width, l.Speed}, p.BestWidth, p.BestSpeed})
 	}
-	return out.err
 }
 
 func newJSONNode(n *Node, id string) *jsonNode {
@@ -149,8 +161,8 @@ func newJSONNode(n *Node, id string) *jsonNode {
 		Kind: kindNode, ID: id, NodeType: n.Type, NodeGUID: n.GUID, SystemImageGUID: n.SystemImageGUID,
 		NodeDescription: n.Description, NodeDescriptionHex: hexIfBinary(n.Description),
 		Name: n.Name, NameHex: hexIfBinary(n.Name),
-		VendorID: uint32(n.VendorID), DeviceID: n.DeviceID, EnhancedPort0: n.EnhancedPort0,
-		NumPorts: n.NumPorts(), NumLinks: n.numLinks(), Ports: []jsonPort{},
+		VendorID: n.VendorID, DeviceID: n.DeviceID, EnhancedPort0: n.EnhancedPort0,
+		NumPorts: uint8(n.NumPorts()), NumLinks: n.numLinks(), Ports: []jsonPort{},
 	}
 	for num, p := range n.Ports {
 		jp := jsonPort{PortGUID: p.GUID, LID: p.LID, LMC: p.LMC}
@@ -158,7 +170,7 @@ func newJSONNode(n *Node, id string) *jsonNode {
 			jp.PortState = p.State.String()
 		}
 		if !p.Linked() {
-			jp.jsonRate = jsonRate{p.Width, p.Speed}
+			jp.rate = rateOf(&p)
 		}
 		if jp != (jsonPort{}) {
 			jp.PortNum = jsonPortNum(num)

@@ -2,10 +2,8 @@ package fabric
 
 import (
 	"cmp"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 
@@ -16,65 +14,69 @@ import (
 // jsonReader reads the records of a topology or a snapshot, also after a tool has indented it or made it an array.
 type jsonReader struct {
 	*builder
-	in       *textio.Lines
 	numLinks []int // by NodeID
-	snapshotFile
+
+	// Of a snapshot.
+	header              jsonHeader
+	headerLine, endLine int // 0 until they have come
+	routes              int
+	wantCounts          recordCounts
 
 	rest  string // of the current line: what the decoder has not been given
 	given []byte // to the decoder, for the object being read
 	start int    // that object's first line
 }
 
-func startsJSON(s string) bool {
-	c := textio.Cursor{Rest: s}
+func startsJSON(c textio.Cursor) bool {
 	c.Accept("[")
 	return c.Accept("{") && (c.AtEnd() || c.At(`"`))
 }
 
 // read takes the objects that start on the current line, and the further lines that they span. Brackets and
 // commas between them are skipped: checkLinks shows better than they could whether the file is whole.
-func (r *jsonReader) read() error {
+func (r *jsonReader) read() {
+	r.setFormat("JSON")
 	for r.rest = r.in.Text; ; {
 		r.rest = strings.TrimLeftFunc(r.rest, func(c rune) bool { return textio.IsBlank(c) || strings.ContainsRune("[],", c) })
 		switch {
 		case r.rest != "":
-			if err := r.readObject(); err != nil {
-				return onLine(r.start, err)
-			}
+			r.start, r.given = r.in.Number, r.given[:0]
+			textio.Check(onLine(r.start, textio.Try(r.readObject)))
 		case r.in.More && r.in.NextPiece():
 			r.rest = r.in.Text
 		default:
-			return nil
+			return
 		}
 	}
 }
 
-func (r *jsonReader) readObject() error {
-	r.start, r.given = r.in.Number, r.given[:0]
-	// Most of a snapshot is such lines, which need not be decoded twice.
-	if !r.in.More && strings.HasPrefix(r.rest, `{"Kind":"`+kindPortAttributes+`",`) {
-		if err := r.record(kindPortAttributes, append(r.given, r.rest...)); !errors.As(err, new(*json.SyntaxError)) {
+func (r *jsonReader) readObject() {
+	// Most of a file is lines that are one such record each, which need not be decoded twice.
+	kind, _, _ := strings.Cut(strings.TrimPrefix(r.rest, `{"Kind":"`), `",`)
+	if !r.in.More && (kind == kindNode || kind == kindLink || kind == kindPortAttributes) && r.rest[0] == '{' {
+		if err := textio.Try(func() { r.record(kind, append(r.given, r.rest...)) }); !errors.As(err, new(*json.SyntaxError)) {
+			textio.Check(err)
 			r.rest = ""
-			return err
+			return
 		}
 	}
 	var head struct{ Kind string }
 	decoder := json.NewDecoder(r)
 	switch err := decoder.Decode(&head); {
 	case errors.As(err, new(*json.UnmarshalTypeError)):
-		return fmt.Errorf("the JSON is no part of a topology: %w", err)
+		textio.Failf("the JSON is no part of a topology: %w", err)
 	case err != nil:
-		return fmt.Errorf("the JSON is damaged or cut short: %w", err)
+		textio.Failf("the JSON is damaged or cut short: %w", err)
 	}
 	object := r.given[:decoder.InputOffset()]
 	r.rest = r.in.Text[len(r.in.Text)-len(r.rest)-(len(r.given)-len(object)):]
-	return r.record(head.Kind, object)
+	r.record(head.Kind, object)
 }
 
 // Read feeds the decoder. It gives no more than a line at a time, so that what follows the object is on the current one.
 func (r *jsonReader) Read(p []byte) (int, error) {
 	if len(r.given) == textio.MaxLine {
-		return 0, fmt.Errorf("an object is above the limit of %d KiB", textio.MaxLine>>10)
+		textio.Failf("an object is above the limit of %d KiB", textio.MaxLine>>10)
 	}
 	if r.rest == "" {
 		if !r.in.NextPiece() {
@@ -87,79 +89,56 @@ func (r *jsonReader) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (r *jsonReader) record(kind string, object []byte) error {
+// record skips a kind from a later release.
+func (r *jsonReader) record(kind string, object []byte) {
 	if r.endLine != 0 {
-		return fmt.Errorf("the snapshot ended on line %d: does the file hold two?", r.endLine)
+		textio.Failf("the snapshot ended on line %d: does the file hold two?", r.endLine)
 	}
 	switch kind {
 	case "":
-		return errors.New(`the JSON object has no "Kind", so it is no part of a topology`)
+		textio.Failf(`the JSON object has no "Kind", so it is no part of a topology`)
 	case kindNode:
-		return decodeRecord(object, r.node)
+		r.node(decode(object, new(jsonNode)))
 	case kindLink:
-		return decodeRecord(object, func(j *jsonLink) error {
-			return r.addCable(halfLink{line: r.start, from: j.A.ref(), to: j.B.ref(), rate: rate(j.jsonRate), best: rate{j.BestWidth, j.BestSpeed}})
-		})
+		j := decode(object, new(jsonLink))
+		r.addCable(halfLink{line: r.start, from: j.A.ref(), to: j.B.ref(), rate: j.rate, best: rate{j.BestWidth, j.BestSpeed}})
 	case kindFailure:
-		return decodeRecord(object, func(j *jsonFailure) error { return r.addFailure(r.start, j.Fault, j.At.ref(), j.Route, j.Error) })
+		j := decode(object, new(jsonFailure))
+		r.addFailure(r.start, j.Fault, j.At.ref(), j.Route, j.Error)
+	case kindSnapshot:
+		r.startSnapshot(object)
+	case kindOmission, kindNodeAttributes, kindPortAttributes, kindLinearRoutes, kindEnd:
+		r.snapshotRecord(kind, object)
 	}
-	return r.snapshotRecord(kind, object)
 }
 
-func decodeInto[T any](object []byte, record *T) error {
+func decode[T any](object []byte, record *T) *T {
 	if err := json.Unmarshal(object, record); err != nil {
-		return fmt.Errorf("the record is damaged: %w", err)
+		textio.Failf("the record is damaged: %w", err)
 	}
-	return nil
-}
-
-func decodeRecord[T any](object []byte, use func(*T) error) error {
-	record := new(T)
-	if err := decodeInto(object, record); err != nil {
-		return err
-	}
-	return use(record)
+	return record
 }
 
 func (e jsonEnd) ref() portRef { return portRef{e.ID, mad.PortNum(e.PortNum)} }
 
-func exactText(text, hexText string) (string, error) {
-	if hexText == "" {
-		return text, nil
-	}
-	b, err := hex.DecodeString(hexText)
-	return string(b), err
-}
-
-func (r *jsonReader) node(j *jsonNode) error {
-	description, err := exactText(j.NodeDescription, j.NodeDescriptionHex)
-	name, nameErr := exactText(j.Name, j.NameHex)
-	if err = cmp.Or(err, nameErr); err != nil {
-		return err
-	}
+func (r *jsonReader) node(j *jsonNode) {
 	if j.VendorID >= 1<<24 {
-		return fmt.Errorf("node %.80q has a bad VendorID", j.ID)
+		textio.Failf("node %.80q has a bad VendorID", j.ID)
 	}
-	node, err := r.addNode(r.start, j.ID, Node{
-		Type: j.NodeType, GUID: j.NodeGUID, SystemImageGUID: j.SystemImageGUID, Description: description, Name: name,
-		VendorID: mad.OUI(j.VendorID), DeviceID: j.DeviceID, EnhancedPort0: j.EnhancedPort0,
+	r.addNode(r.start, j.ID, Node{
+		Type: j.NodeType, GUID: j.NodeGUID, SystemImageGUID: j.SystemImageGUID,
+		Description: cmp.Or(string(j.NodeDescriptionHex), j.NodeDescription), Name: cmp.Or(string(j.NameHex), j.Name),
+		VendorID: j.VendorID, DeviceID: j.DeviceID, EnhancedPort0: j.EnhancedPort0,
 	}, j.NumPorts)
-	if err != nil {
-		return err
-	}
 	r.numLinks = append(r.numLinks, j.NumLinks)
 	for _, jp := range j.Ports {
-		e, err := r.find(r.start, portRef{j.ID, mad.PortNum(jp.PortNum)})
-		if err != nil {
-			return err
-		}
+		e := r.find(r.start, portRef{j.ID, mad.PortNum(jp.PortNum)})
 		state, ok := parsePortState(jp.PortState)
 		if !ok || jp.LMC > maxLMC {
-			return fmt.Errorf("%v has a bad PortState or LMC", r.ref(e))
+			textio.Failf("%v has a bad PortState or LMC", r.ref(e))
 		}
-		r.t.Nodes[node].Ports[e.Port] = Port{GUID: jp.PortGUID, LID: jp.LID, LMC: jp.LMC, State: state, Width: jp.Width, Speed: jp.Speed}
+		*r.t.Port(e) = Port{GUID: jp.PortGUID, LID: jp.LID, LMC: jp.LMC, State: state, Width: jp.Width, Speed: jp.Speed}
 	}
-	return nil
 }
 
 func parsePortState(name string) (mad.PortState, bool) {
@@ -171,11 +150,10 @@ func parsePortState(name string) (mad.PortState, bool) {
 	return 0, false
 }
 
-func (r *jsonReader) checkLinks() error {
+func (r *jsonReader) checkLinks() {
 	for i, want := range r.numLinks {
-		if got := r.t.Nodes[i].numLinks(); got != want {
-			return errorAt(r.nodes[i].line, "node %.80q has %s, and the file holds %d: it is cut short or incomplete", r.nodes[i].id, count(want, "link"), got)
+		if got, n := r.t.Nodes[i].numLinks(), r.nodes[i]; got != want {
+			failAt(n.line, "node %.80q has %s, and the file holds %d: it is cut short or incomplete", n.id, count(want, "link"), got)
 		}
 	}
-	return nil
 }

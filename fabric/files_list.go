@@ -2,8 +2,6 @@ package fabric
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -37,56 +35,42 @@ var (
 	}
 )
 
+// listType takes the start of an end, or returns 0.
 func listType(c *textio.Cursor) smp.NodeType {
-	c.Expect("{")
+	if !c.Accept("{") {
+		return 0
+	}
 	return typeCodes[strings.TrimSuffix(strings.ToUpper(c.Word()), "-SM")]
 }
 
-func isListRow(s string) bool {
-	if s[0] != '{' {
-		return false
-	}
-	c := &textio.Cursor{Rest: s}
-	return listType(c) != 0 && (c.AtEnd() || c.At("P"))
-}
+func isListRow(c textio.Cursor) bool { return listType(&c) != 0 && (c.AtEnd() || c.At("P")) }
 
-func (r *listReader) read(l textio.Line) error {
-	c := &textio.Cursor{Rest: l.Text}
-	var ends [2]End
-	for i := range ends {
-		var err error
-		if ends[i], err = r.readEnd(l.Number, c); err != nil {
-			return err
-		}
-	}
-	rate, state := r.readLink(c, l.Open)
-	if c.Err != nil {
-		return c.Err
-	}
-	r.t.Port(ends[0]).State = state
-	back := [2]End{ends[1], ends[0]}
-	if half, listed := r.cables[back]; listed {
+func (r *listReader) read(c *textio.Cursor) {
+	r.setFormat("list")
+	from, to := r.readEnd(c), r.readEnd(c)
+	rate, state := r.readLink(c)
+	r.t.Port(from).State = state
+	if half, listed := r.cables[[2]End{to, from}]; listed {
 		r.twice, r.halves[half+1].rate = true, rate
-		delete(r.cables, back)
-		return nil
+		delete(r.cables, [2]End{to, from})
+		return
 	}
-	r.t.Port(ends[1]).State, r.cables[ends] = state, len(r.halves)
-	return r.addCable(halfLink{line: l.Number, from: r.ref(ends[0]), to: r.ref(ends[1]), rate: rate})
+	r.t.Port(to).State, r.cables[[2]End{from, to}] = state, len(r.halves)
+	r.addCable(halfLink{line: r.in.Number, from: r.ref(from), to: r.ref(to), rate: rate})
 }
 
 // readEnd takes one end of a cable, and declares its node if that is new.
-func (r *listReader) readEnd(line int, c *textio.Cursor) (End, error) {
+func (r *listReader) readEnd(c *textio.Cursor) End {
 	field := func(name string, limit uint64) uint64 {
 		c.Expect(name + ":")
 		return c.Hex(name, limit)
 	}
 	before := *c
 	n := Node{Type: listType(c)}
-	if n.Type == 0 && c.Err == nil {
-		*c = before
-		c.Want(`"{" and SW, CA or Rt`)
+	if n.Type == 0 {
+		before.Want(`"{" and SW, CA or Rt`)
 	}
-	ports := int(field("Ports", maxNodePorts))
+	ports := uint8(field("Ports", maxNodePorts))
 	n.SystemImageGUID, n.GUID = mad.GUID(field("SystemGUID", 1<<64-1)), mad.GUID(field("NodeGUID", 1<<64-1))
 	guid := mad.GUID(field("PortGUID", 1<<64-1))
 	n.VendorID = mad.OUI(field("VenID", 1<<24-1))
@@ -96,35 +80,27 @@ func (r *listReader) readEnd(line int, c *textio.Cursor) (End, error) {
 	c.Expect("{")
 	n.Description = c.Until("} LID:")
 	lid, num := mad.LID(c.Hex("LID", 0xffff)), mad.PortNum(field("PN", maxNodePorts))
-	if c.Expect("}"); c.Err != nil {
-		return End{}, c.Err
-	}
+	c.Expect("}")
 
 	id := n.fileID()
-	node, known := r.ids[id]
-	if !known {
-		if _, err := r.addNode(line, id, n, ports); err != nil {
-			return End{}, err
-		}
-	} else if first := &r.t.Nodes[node]; first.NumPorts() != ports || first.Description != n.Description {
-		return End{}, fmt.Errorf("line %d gives node %v another description or number of ports", r.nodes[node].line, n.GUID)
+	if node, known := r.ids[id]; !known {
+		r.addNode(r.in.Number, id, n, ports)
+	} else if first := &r.t.Nodes[node]; first.NumPorts() != int(ports) || first.Description != n.Description {
+		textio.Failf("line %d gives node %v another description or number of ports", r.nodes[node].line, n.GUID)
 	}
-	e, err := r.find(line, portRef{id, num})
-	if err != nil {
-		return End{}, err
-	}
+	e := r.find(r.in.Number, portRef{id, num})
 	p := r.t.EndPort(e)
 	if p.GUID = cmp.Or(p.GUID, guid); guid != 0 && guid != p.GUID {
-		return End{}, fmt.Errorf("an earlier line gives this port of node %v the GUID %v, not %v", n.GUID, p.GUID, guid)
+		textio.Failf("an earlier line gives this port of node %v the GUID %v, not %v", n.GUID, p.GUID, guid)
 	}
 	if p.LID = cmp.Or(p.LID, lid); lid != 0 && lid != p.LID {
-		return End{}, fmt.Errorf("an earlier line gives this port of node %v the LID %v, not %v", n.GUID, p.LID, lid)
+		textio.Failf("an earlier line gives this port of node %v the LID %v, not %v", n.GUID, p.LID, lid)
 	}
-	return e, nil
+	return e
 }
 
-// readLink takes what follows the ends. open says that no line end follows.
-func (r *listReader) readLink(c *textio.Cursor, open bool) (rate, mad.PortState) {
+// readLink takes what follows the ends.
+func (r *listReader) readLink(c *textio.Cursor) (rate, mad.PortState) {
 	value := func(name string) string {
 		if c.Expect(name + "="); c.AtEnd() {
 			c.Want("the value of " + name)
@@ -133,7 +109,7 @@ func (r *listReader) readLink(c *textio.Cursor, open bool) (rate, mad.PortState)
 	}
 	widthText, stateText, speedText := value("PHY"), value("LOG"), "??"
 	// A lone row that ends here without a line end is more likely cut than old.
-	if r.speedsSeen = r.speedsSeen || !c.AtEnd() || open && len(r.halves) == 0; r.speedsSeen {
+	if r.speedsSeen = r.speedsSeen || !c.AtEnd() || r.in.Open && len(r.halves) == 0; r.speedsSeen {
 		speedText = value("SPD")
 	}
 	width, widthOK := valueNamed(allWidths, widthText, unknownWidth)
@@ -141,18 +117,17 @@ func (r *listReader) readLink(c *textio.Cursor, open bool) (rate, mad.PortState)
 	speed, speedOK := listSpeeds[speedText]
 	switch {
 	case !widthOK || !stateOK || !speedOK:
-		c.Fail(fmt.Errorf("the width %.20q, state %.20q or speed %.20q is unknown, or the line is cut short", widthText, stateText, speedText))
-	case open && c.AtEnd() && (speedText == "5" || speedText == "10"):
-		c.Fail(errors.New("the last line has no line end, so its speed may be cut short from 50 or 100"))
+		textio.Failf("the width %.20q, state %.20q or speed %.20q is unknown, or the line is cut short", widthText, stateText, speedText)
+	case r.in.Open && c.AtEnd() && (speedText == "5" || speedText == "10"):
+		textio.Failf("the last line has no line end, so its speed may be cut short from 50 or 100")
 	}
 	return rate{width, speed}, state
 }
 
 // checkWhole finds a cut in a file that lists cables from both ends. In any other, a cut between rows cannot be seen.
-func (r *listReader) checkWhole() error {
-	if !r.twice || len(r.cables) == 0 {
-		return nil
+func (r *listReader) checkWhole() {
+	if r.twice && len(r.cables) > 0 {
+		h := r.halves[slices.Min(slices.Collect(maps.Values(r.cables)))]
+		failAt(h.line, "%v is cabled to %v, which does not list the cable as others do: the file is cut short or incomplete", h.from, h.to)
 	}
-	h := r.halves[slices.Min(slices.Collect(maps.Values(r.cables)))]
-	return errorAt(h.line, "%v is cabled to %v, which does not list the cable as others do: the file is cut short or incomplete", h.from, h.to)
 }

@@ -2,7 +2,6 @@ package fabric
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +14,13 @@ import (
 // reportReader reads the ports report of "ibnetdiscover -p": one row a port, with port GUIDs only.
 type reportReader struct {
 	*builder
-	rows []reportRow
+	rows   []*reportRow
+	byPort map[reportPort]*reportRow
+	rowsOf map[mad.GUID]int
+}
+
+func newReportReader(b *builder) *reportReader {
+	return &reportReader{builder: b, byPort: map[reportPort]*reportRow{}, rowsOf: map[mad.GUID]int{}}
 }
 
 type reportPort struct {
@@ -30,81 +35,82 @@ type reportRow struct {
 	line int
 	lid  mad.LID
 	rate rate
-	text string // the description, or "own' - 'peer's"
+	text string  // the description, or "own' - 'peer's"
+	ref  portRef // once its node is known
 }
 
 var reportSeparator = textio.Pattern(`^'[\s\p{Zs}]*-[\s\p{Zs}]*'`)
 
-func isReportRow(s string) bool {
-	c := textio.Cursor{Rest: s}
+func isReportRow(c textio.Cursor) bool {
 	return typeCodes[c.Word()] != 0 && c.Digits() != "" && (c.AtEnd() || c.Digits() != "" && (c.AtEnd() || c.At("0")))
 }
 
 func readReportPort(c *textio.Cursor) (p reportPort, lid mad.LID) {
 	before := *c
 	if p.typ = typeCodes[c.Word()]; p.typ == 0 {
-		*c = before
-		c.Want("SW, CA or RT")
+		before.Want("SW, CA or RT")
 	}
 	lid, p.port, p.guid = c.LID(), c.PortNum(), c.GUID()
+	if p.port == 0 {
+		textio.Failf("port 0 takes no cable")
+	}
 	return p, lid
 }
 
-func (r *reportReader) read(l textio.Line) (err error) {
-	c := &textio.Cursor{Rest: l.Text}
-	row := reportRow{line: l.Number}
+func (r *reportReader) read(c *textio.Cursor) {
+	r.setFormat("report")
+	row := &reportRow{line: r.in.Number}
 	row.reportPort, row.lid = readReportPort(c)
 	rateText := c.Word() + c.Span(func(r rune) bool { return !textio.IsBlank(r) && r != '\'' })
-	if c.Accept("-") {
+	cabled := c.Accept("-")
+	if cabled {
 		row.peer, _ = readReportPort(c)
 		c.Expect("(")
-		c.Expect("'")
-		row.text = c.UntilLast("'")
+	}
+	c.Expect("'")
+	if row.text = c.UntilLast("'"); cabled { // an unconnected port shows any rate
 		c.Expect(")")
-		row.rate, err = parseRate(rateText) // an unconnected port shows any rate
-	} else {
-		c.Expect("'")
-		row.text = c.UntilLast("'")
+		rate, err := parseRate(rateText)
+		textio.Check(err)
+		row.rate = rate
 	}
-	if c.Err == nil && (row.port == 0 || row.peer.typ != 0 && row.peer.port == 0) {
-		return errors.New("port 0 takes no cable")
+	if first := r.byPort[row.reportPort]; first != nil {
+		textio.Failf("%v was already listed on line %d", row.reportPort, first.line)
 	}
-	r.rows = append(r.rows, row)
-	return cmp.Or(c.Err, err, checkSize(0, len(r.rows)))
+	r.rows, r.byPort[row.reportPort] = append(r.rows, row), row
+	r.rowsOf[row.guid]++
+	textio.Check(checkSize(0, len(r.rows)))
 }
 
-// ownDescription splits a row's text. A description may hold the separator, but only one split is the
-// mirror image of the peer's row.
-func ownDescription(text, peerText string) (string, bool) {
-	for i := range min(len(text), maxText+1) {
-		if text[i] != '\'' {
+// description splits a row's text. A description may hold the separator, but only one split is the mirror
+// image of the peer's row.
+func (r *reportReader) description(row *reportRow) string {
+	if row.peer.typ == 0 {
+		return row.text
+	}
+	peer := r.byPort[row.peer]
+	if peer == nil {
+		failAt(row.line, "%v is named here but has no row: the file is cut short or incomplete", row.peer)
+	}
+	for i := range min(len(row.text), maxText+1) {
+		if row.text[i] != '\'' {
 			continue
 		}
-		separator := reportSeparator().FindString(text[i:])
-		own, other := text[:i], text[i+len(separator):]
-		rest, starts := strings.CutPrefix(peerText, other)
-		rest, ends := strings.CutSuffix(rest, own)
+		separator := reportSeparator().FindString(row.text[i:])
+		rest, starts := strings.CutPrefix(peer.text, row.text[i+len(separator):])
+		rest, ends := strings.CutSuffix(rest, row.text[:i])
 		if separator != "" && starts && ends && rest != "" && reportSeparator().FindString(rest) == rest {
-			return own, true
+			return row.text[:i]
 		}
 	}
-	return "", false
+	failAt(row.line, "the descriptions do not match those on line %d, the other end's row", peer.line)
+	return ""
 }
 
 func (p reportPort) String() string { return fmt.Sprintf("%v port %d", p.guid, p.port) }
 
 // build tells the builder of the rows, which make sense only together.
-func (r *reportReader) build() error {
-	index := make(map[reportPort]int, len(r.rows))
-	rowsOf := map[mad.GUID]int{}
-	for i, row := range r.rows {
-		if first, ok := index[row.reportPort]; ok {
-			return errorAt(row.line, "%v was already listed on line %d", row.reportPort, r.rows[first].line)
-		}
-		index[row.reportPort] = i
-		rowsOf[row.guid]++
-	}
-
+func (r *reportReader) build() {
 	// An adapter's rows are one node if they agree in description, and their GUIDs either count up with the
 	// ports or are one, as on the planes of a port.
 	type nodeKey struct {
@@ -114,47 +120,30 @@ func (r *reportReader) build() error {
 		description string
 	}
 	var order []nodeKey
-	nodes := map[nodeKey][]int{}
-	for i, row := range r.rows {
-		key := nodeKey{row.typ, row.guid, rowsOf[row.guid] > 1, row.text}
+	nodes := map[nodeKey][]*reportRow{}
+	for _, row := range r.rows {
+		key := nodeKey{row.typ, row.guid, r.rowsOf[row.guid] > 1, r.description(row)}
 		if row.typ != smp.Switch && !key.planes {
 			key.base -= mad.GUID(row.port)
-		}
-		if row.peer.typ != 0 {
-			peer, ok := index[row.peer]
-			if !ok {
-				return errorAt(row.line, "%v is named here but has no row: the file is cut short or incomplete", row.peer)
-			}
-			if key.description, ok = ownDescription(row.text, r.rows[peer].text); !ok {
-				return errorAt(row.line, "the descriptions do not match those on line %d, the other end's row", r.rows[peer].line)
-			}
 		}
 		if nodes[key] == nil {
 			order = append(order, key)
 		}
-		nodes[key] = append(nodes[key], i)
+		nodes[key] = append(nodes[key], row)
 	}
-
-	refs := make([]portRef, len(r.rows))
 	for _, key := range order {
 		rows := nodes[key]
-		slices.SortFunc(rows, func(a, b int) int { return cmp.Compare(r.rows[a].port, r.rows[b].port) })
-		first, last := r.rows[rows[0]], r.rows[rows[len(rows)-1]]
-		n := Node{Type: key.typ, GUID: first.guid, Description: key.description}
-		node, err := r.addNode(first.line, n.fileID(), n, int(last.port))
-		if err != nil {
-			return err
-		}
-		for _, i := range rows {
-			e := End{node, r.rows[i].port}
-			p := r.t.EndPort(e)
-			refs[i], p.GUID, p.LID = r.ref(e), r.rows[i].guid, r.rows[i].lid
+		slices.SortFunc(rows, func(a, b *reportRow) int { return cmp.Compare(a.port, b.port) })
+		n := Node{Type: key.typ, GUID: rows[0].guid, Description: key.description}
+		node := r.addNode(rows[0].line, n.fileID(), n, uint8(rows[len(rows)-1].port))
+		for _, row := range rows {
+			e := End{node, row.port}
+			row.ref, r.t.EndPort(e).GUID, r.t.EndPort(e).LID = r.ref(e), row.guid, row.lid
 		}
 	}
-	for i, row := range r.rows {
+	for _, row := range r.rows {
 		if row.peer.typ != 0 {
-			r.halves = append(r.halves, halfLink{line: row.line, from: refs[i], to: refs[index[row.peer]], rate: row.rate})
+			r.addHalf(halfLink{line: row.line, from: row.ref, to: r.byPort[row.peer].ref, rate: row.rate})
 		}
 	}
-	return nil
 }

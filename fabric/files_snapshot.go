@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"bufio"
 	"cmp"
 	"encoding/hex"
 	"fmt"
@@ -95,7 +94,7 @@ type jsonLinearRoutes struct {
 	Kind      string
 	ID        string
 	FirstLID  int
-	ExitPorts string // two hex digits a LID
+	ExitPorts hexBytes // one a LID
 }
 
 type jsonEndOfFile struct {
@@ -172,25 +171,26 @@ func (h *hexAttribute[T, P]) UnmarshalText(text []byte) error {
 	return (*h.field).UnmarshalBinary(b)
 }
 
-// writeSnapshot needs a valid snapshot in the stable order.
-func writeSnapshot(w *bufio.Writer, s *Snapshot) error {
-	ids, total, out := s.Topology.fileIDs(), s.recordCounts(), &recordWriter{w: w}
-	ref := func(e End) jsonRef { return jsonRef{ids[e.Node], jsonPortNum(e.Port)} }
-	writeRecord(out, &jsonHeader{kindSnapshot, snapshotVersion, s.Time.UTC(), ref(s.Local), total.Failure+total.Omission > 0})
-	if out.err == nil {
-		out.err = writeJSON(w, s.Topology)
+// snapshot writes a valid snapshot, with its nodes in the stable order.
+func (out *recordWriter) snapshot(s *Snapshot) {
+	t, renamed := s.Topology.sorted()
+	ids, total, nodes := t.fileIDs(), s.recordCounts(), make([]*NodeSnapshot, len(renamed))
+	for was, now := range renamed {
+		nodes[now] = &s.Nodes[was]
 	}
+	ref := func(e End) jsonRef { return jsonRef{ids[renamed[e.Node]], jsonPortNum(e.Port)} }
+	writeRecord(out, &jsonHeader{kindSnapshot, snapshotVersion, s.Time.UTC(), ref(s.Local), total.Failure+total.Omission > 0})
+	out.topology(t, ids)
 	for _, o := range s.Omissions {
 		writeRecord(out, &jsonOmission{kindOmission, o.Part, o.Fault, ref(o.At), o.message()})
 	}
-	for i := range s.Nodes {
-		writeNodeRecords(out, ids[i], &s.Nodes[i])
+	for i, n := range nodes {
+		out.answers(ids[i], n)
 	}
 	writeRecord(out, &jsonEndOfFile{kindEnd, total})
-	return out.err
 }
 
-func writeNodeRecords(out *recordWriter, id string, n *NodeSnapshot) {
+func (out *recordWriter) answers(id string, n *NodeSnapshot) {
 	writeRecord(out, &jsonNodeAttributes{kindNodeAttributes, id, &n.Route, inHex(new(&n.NodeInfo)), inHex(&n.SwitchInfo), inHex(&n.GeneralInfo), n.Temperatures})
 	var record jsonPortAttributes
 	for num := range n.Ports {
@@ -204,6 +204,6 @@ func writeNodeRecords(out *recordWriter, id string, n *NodeSnapshot) {
 		for i := range ports {
 			ports[i] = byte(n.LinearRoutes[first+i])
 		}
-		writeRecord(out, &jsonLinearRoutes{kindLinearRoutes, id, first, hex.EncodeToString(ports)})
+		writeRecord(out, &jsonLinearRoutes{kindLinearRoutes, id, first, ports})
 	}
 }

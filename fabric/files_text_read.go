@@ -2,8 +2,6 @@ package fabric
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -16,22 +14,35 @@ import (
 // textReader reads the format of ibnetdiscover, with the additions of ibdiagnet and ibsim.
 type textReader struct {
 	*builder
-	notes annotations
+	next    nextNode
+	current NodeID // owns the port lines; -1 for none
 
-	// What id lines have said about the next node. As in ibsim, vendor and device carry over.
-	vendor              mad.OUI
-	device              uint16
-	systemGUID, port0   mad.GUID
-	guidGiven           smp.NodeType
-	idLine              int                       // the first id line that no node has followed yet
-	baseGUID, nextGUID  map[smp.NodeType]mad.GUID // for nodes whose id holds no GUID
-	current             NodeID                    // owns the port lines; -1 for none
-	lastRecord, cutLine int
-	ratesGiven          bool
-	defaults            rateMasks
-	module              string
-	aliases             map[string]portRef
-	timeouts            timeouts
+	// As in ibsim, these carry over from node to node.
+	vendor             mad.OUI
+	device             uint16
+	baseGUID, nextGUID [len(nodeWords)]mad.GUID // by type, for nodes whose id holds no GUID
+	defaults           rateMasks
+	module             string
+	aliases            map[string]portRef
+
+	// What shows that the file is wrapped or cut.
+	lastRecord int // the last node or port line
+	unclosed   int // the line of a format annotation that has had no end
+	ratesGiven bool
+	cutLine    int
+
+	last      annotation // which may yet be continued
+	startGUID mad.GUID   // of the port on which ibnetdiscover ran, if the file says
+	timeouts  []Failure
+}
+
+// A nextNode is what id lines and annotations have said about the node whose line is to come.
+type nextNode struct {
+	idLine            int // the first
+	systemGUID, port0 mad.GUID
+	guidGiven         smp.NodeType
+	description       *string
+	name              string
 }
 
 // rateMasks are ibsim's masks of enabled widths and speeds.
@@ -42,11 +53,9 @@ func (m rateMasks) rate() rate {
 	return rate{mad.Width(m.width).Widest(), (base | extended).Fastest()}
 }
 
-func newTextReader(d *builder) *textReader {
-	first := func() map[smp.NodeType]mad.GUID { // where ibsim starts counting
-		return map[smp.NodeType]mad.GUID{smp.CA: 0x100000, smp.Switch: 0x200000, smp.Router: 0x300000}
-	}
-	return &textReader{builder: d, current: -1, baseGUID: first(), nextGUID: first(), aliases: map[string]portRef{}}
+func newTextReader(b *builder) *textReader {
+	first := [...]mad.GUID{smp.CA: 0x100000, smp.Switch: 0x200000, smp.Router: 0x300000} // where ibsim starts counting
+	return &textReader{builder: b, current: -1, baseGUID: first, nextGUID: first, aliases: map[string]portRef{}}
 }
 
 var (
@@ -56,38 +65,43 @@ var (
 	recordTail = textio.Pattern(`(?i)(\blmc\s*\d+|\dx(.DR|FDR10))$`)
 )
 
-func (r *textReader) read(l textio.Line) error {
-	c := &textio.Cursor{Rest: l.Text}
+func (r *textReader) read(c *textio.Cursor) {
 	if c.Accept("#") {
-		r.timeouts.readStart(*c)
-		return r.notes.read(l.Number, c, r.builder)
+		r.comment(c)
+		return
 	}
-	if err := r.notes.flush(r.builder); err != nil {
-		return err
-	}
+	r.endAnnotation()
 	alias := c.Accept("@")
 	if probe := *c; probe.Accept("[") && probe.Digits() != "" && probe.Accept("]") && strings.ContainsAny(probe.Rest, `"“`) {
-		r.lastRecord = l.Number
-		return r.portLine(l, c, alias)
+		r.portLine(c, alias)
+		return
 	}
 	keyword := strings.ToLower(c.Span(unicode.IsLetter))
 	switch typ := nodeKeywords[keyword]; {
-	case typ != 0 && c.AtDigit() && (r.idLine != 0 || strings.ContainsAny(c.Rest, `"“`)):
-		r.lastRecord = l.Number
-		return r.nodeLine(l, c, typ)
+	case typ != 0 && c.AtDigit() && (r.next.idLine != 0 || strings.ContainsAny(c.Rest, `"“`)):
+		r.nodeLine(c, typ)
 	case keyword == "include" && c.At(`"`):
-		return errors.New("include is never followed: put the text of that file in its place")
+		textio.Failf("include is never followed: put the text of that file in its place")
 	case c.At("=") || c.At("+") && guidKeywords[keyword] != 0:
-		r.setting(l, c, keyword)
-		return c.Err
-	case r.lastRecord > 0 && l.Number == r.lastRecord+1 && recordTail().MatchString(l.Text):
-		return errors.New("this looks like the end of the line above: the file's long lines were wrapped")
+		r.setting(c, keyword)
+	case r.lastRecord > 0 && r.in.Number == r.lastRecord+1 && recordTail().MatchString(r.in.Text):
+		textio.Failf("this looks like the end of the line above: the file's long lines were wrapped")
+	default:
+		r.readTimeout(r.in.Text) // or else a heading, "do", or a terminal's noise
 	}
-	return r.timeouts.read(l.Text) // or else a heading, "do", or a terminal's noise
+}
+
+func (r *textReader) comment(c *textio.Cursor) {
+	if c.Accept("Initiated from node") && c.Word() != "" && c.Accept("port") {
+		r.startGUID = parenGUID(c.Word())
+	} else if c.Word() == annotationMark {
+		r.readAnnotation(c)
+	}
 }
 
 // setting reads an id line, or one of ibsim's variables. Any other name is noise.
-func (r *textReader) setting(l textio.Line, c *textio.Cursor, keyword string) {
+func (r *textReader) setting(c *textio.Cursor, keyword string) {
+	const maxModule = 64
 	relative := c.Accept("+")
 	c.Accept("=")
 	typ, isID := guidKeywords[keyword], true
@@ -97,7 +111,7 @@ func (r *textReader) setting(l textio.Line, c *textio.Cursor, keyword string) {
 	case "devid":
 		r.device = uint16(c.Number("device ID", 1<<16-1))
 	case "sysimgguid":
-		r.systemGUID = mad.GUID(c.Number("GUID", 1<<64-1))
+		r.next.systemGUID = mad.GUID(c.Number("GUID", 1<<64-1))
 	case "width":
 		r.defaults.width, isID = c.Number("width mask", 0xff), false
 	case "speed":
@@ -105,9 +119,8 @@ func (r *textReader) setting(l textio.Line, c *textio.Cursor, keyword string) {
 	case "extspeed":
 		r.defaults.extSpeed, isID = c.Number("speed mask", 0xff), false
 	case "module":
-		c.Expect(`"`)
-		if r.module, isID = c.Until(`"`), false; len(r.module) > maxModule {
-			c.Fail(fmt.Errorf("the module name is above the limit of %d bytes", maxModule))
+		if r.module, isID = c.Quoted(), false; len(r.module) > maxModule {
+			textio.Failf("the module name is above the limit of %d bytes", maxModule)
 		}
 	default:
 		if typ == 0 {
@@ -119,22 +132,21 @@ func (r *textReader) setting(l textio.Line, c *textio.Cursor, keyword string) {
 		} else {
 			r.baseGUID[typ] = guid
 		}
-		r.nextGUID[typ], r.guidGiven = guid, typ
+		r.nextGUID[typ], r.next.guidGiven = guid, typ
 		if c.Accept("(") {
-			r.port0 = c.GUID()
+			r.next.port0 = c.GUID()
 			c.Expect(")")
 		}
 	}
 	// Like ibsim, ignore what follows the value, unless it shows that the number is mistyped.
-	if taken := strings.TrimSuffix(l.Text, c.Rest); strings.TrimRightFunc(taken, textio.IsBlank) == taken && restOfNumber().MatchString(c.Rest) {
+	taken := strings.TrimSuffix(r.in.Text, c.Rest)
+	if strings.TrimRightFunc(taken, textio.IsBlank) == taken && restOfNumber().MatchString(c.Rest) {
 		c.EndOfLine()
 	}
 	if isID {
-		r.idLine, r.current = cmp.Or(r.idLine, l.Number), -1
+		r.next.idLine, r.current = cmp.Or(r.next.idLine, r.in.Number), -1
 	}
 }
-
-const maxModule = 64
 
 // restOfNumber matches what is left of a hex number that lacks its "0x", or has the letter O for a zero.
 var restOfNumber = textio.Pattern(`(?i)^[a-fo][0-9a-fo]*\b`)
@@ -154,48 +166,37 @@ func (r *textReader) qualify(id string) string {
 
 // guidInID returns the GUID in an id that ibnetdiscover made.
 func guidInID(id string, typ smp.NodeType) (mad.GUID, bool) {
-	if len(id) != 18 || id[:2] != idPrefixes[typ] {
+	if len(id) != 18 || id[:2] != nodeWords[typ].idPrefix {
 		return 0, false
 	}
 	v, err := strconv.ParseUint(id[2:], 16, 64)
 	return mad.GUID(v), err == nil
 }
 
-func (r *textReader) nodeLine(l textio.Line, c *textio.Cursor, typ smp.NodeType) error {
-	ports := c.Number("port count", maxNodePorts)
-	c.Expect(`"`)
-	id := r.qualify(c.Until(`"`))
+func (r *textReader) nodeLine(c *textio.Cursor, typ smp.NodeType) {
+	next, ports, id := r.next, uint8(c.Number("port count", maxNodePorts)), r.qualify(c.Quoted())
 	c.Span(func(r rune) bool { return r != '#' }) // ibsim ignores it
-	n := Node{Type: typ, Description: id, VendorID: r.vendor, DeviceID: r.device, SystemImageGUID: r.systemGUID}
-	var port0 Port
+	n := Node{
+		Type: typ, GUID: r.nextGUID[typ], SystemImageGUID: next.systemGUID, Description: id, Name: next.name,
+		VendorID: r.vendor, DeviceID: r.device,
+	}
 	if c.Accept("#") {
 		readDescription(c, &n)
-		if typ == smp.Switch {
-			port0 = switchTail(c, &n)
-		}
 	}
-	if c.Err != nil {
-		return c.Err
+	if next.description != nil {
+		n.Description = *next.description
 	}
-
-	n.GUID = r.nextGUID[typ]
 	// For a chip of a director, ibdiagnet writes switchguid=0xCHASSIS(NODE), and the id shows it.
-	if guid, ok := guidInID(id, typ); ok && (r.guidGiven != typ || guid == r.port0 && guid != n.GUID && guid != 0) {
+	if guid, ok := guidInID(id, typ); ok && (next.guidGiven != typ || guid == next.port0 && guid != n.GUID && guid != 0) {
 		n.GUID = guid
 	} else if r.nextGUID[typ]++; typ != smp.Switch {
 		r.nextGUID[typ] += mad.GUID(ports)
 	}
-	r.notes.apply(&n)
-	node, err := r.addNode(l.Number, id, n, int(ports))
-	if err != nil {
-		return err
-	}
+	r.setFormat("text")
+	r.current, r.next, r.lastRecord = r.addNode(r.in.Number, id, n, ports), nextNode{}, r.in.Number
 	if typ == smp.Switch {
-		port0.GUID = cmp.Or(r.port0, n.GUID)
-		r.t.Nodes[node].Ports[0] = port0
+		switchTail(c, &r.t.Nodes[r.current], cmp.Or(next.port0, n.GUID))
 	}
-	r.current, r.idLine, r.systemGUID, r.port0, r.guidGiven = node, 0, 0, 0, 0
-	return nil
 }
 
 // readDescription reads what follows the "#" of a node line. Old versions of ibnetdiscover left out the quotes.
@@ -213,15 +214,16 @@ func readDescription(c *textio.Cursor, n *Node) {
 
 var unquotedTail = textio.Pattern(`\b((base|enhanced)\s+port\s+0\s+)?lid\s+\d+(\s+lmc\s+\d+)?$`)
 
-func switchTail(c *textio.Cursor, n *Node) (port0 Port) {
+// switchTail reads what follows a switch's description, which is about its port 0.
+func switchTail(c *textio.Cursor, n *Node, guid mad.GUID) {
 	probe := *c
 	if enhanced := probe.Accept("enhanced"); (enhanced || probe.Accept("base")) && (probe.AtEnd() || probe.At("p")) {
 		*c, n.EnhancedPort0 = probe, enhanced
 		c.Expect("port")
 		c.Expect("0")
 	}
-	ownLID(c, &port0)
-	return port0
+	n.Ports[0].GUID = guid
+	ownLID(c, &n.Ports[0])
 }
 
 func ownLID(c *textio.Cursor, p *Port) {
@@ -233,8 +235,8 @@ func ownLID(c *textio.Cursor, p *Port) {
 	}
 }
 
-// portEnd reads "[n]", and then any "[ext n]" and parentheses. It returns the last parenthesis.
-func portEnd(c *textio.Cursor) (port mad.PortNum, last string) {
+// portEnd reads "[n]", and then any "[ext n]" and parentheses. The last of those may hold the port's GUID.
+func portEnd(c *textio.Cursor) (port mad.PortNum, guid mad.GUID) {
 	c.Expect("[")
 	port = c.PortNum()
 	c.Expect("]")
@@ -243,9 +245,9 @@ func portEnd(c *textio.Cursor) (port mad.PortNum, last string) {
 		case c.Accept("[ext"):
 			c.Until("]")
 		case !c.At("(scp)") && c.Accept("("):
-			last = c.Until(")")
+			guid = parenGUID(c.Until(")"))
 		default:
-			return port, last
+			return port, guid
 		}
 	}
 }
@@ -260,50 +262,40 @@ func parenGUID(s string) mad.GUID {
 	return guid
 }
 
-func (r *textReader) portLine(l textio.Line, c *textio.Cursor, declaresAlias bool) error {
+func (r *textReader) portLine(c *textio.Cursor, declaresAlias bool) {
 	if r.current < 0 {
-		return errors.New("a port line comes before its node's Switch, Ca or Rt line")
+		textio.Failf("a port line comes before its node's Switch, Ca or Rt line")
 	}
-	port, paren := portEnd(c)
-	c.Expect(`"`)
-	peer := c.Until(`"`)
-	h := halfLink{line: l.Number, from: r.ref(End{r.current, port}), to: portRef{r.qualify(peer), 1}}
+	r.lastRecord = r.in.Number
+	port, guid := portEnd(c)
+	peer := c.Quoted()
+	h := halfLink{line: r.in.Number, from: r.ref(End{r.current, port}), to: portRef{r.qualify(peer), 1}}
 	if c.At("[") {
-		var peerParen string
-		h.to.port, peerParen = portEnd(c)
-		h.toGUID = parenGUID(peerParen)
+		h.to.port, h.toGUID = portEnd(c)
 	}
-	masks := r.defaults
-	typed, hasTyped := portTail(c, &masks, l.Open)
-	own := Port{GUID: parenGUID(paren)}
+	own, masks := Port{GUID: guid}, r.defaults
+	typed, hasTyped := portTail(c, &masks, r.in.Open)
 	noted, rated := portNote(c, &own, &masks)
 	switch h.rate = masks.rate(); {
-	case c.Err != nil:
-		return c.Err
 	case rated:
 		h.rate, r.ratesGiven = noted, true
 	case hasTyped:
 		h.rate = typed
-	case l.Open && r.ratesGiven:
-		r.cutLine = l.Number
+	case r.in.Open && r.ratesGiven:
+		r.cutLine = r.in.Number
 	}
-
-	e, err := r.find(l.Number, h.from)
-	if err != nil {
-		return err
-	}
-	if r.t.Nodes[e.Node].Type != smp.Switch {
+	if e := r.find(h.line, h.from); r.t.Nodes[e.Node].Type != smp.Switch {
 		*r.t.Port(e) = own
 	}
 	if !declaresAlias {
-		return r.addHalf(h)
+		r.addHalf(h)
+		return
 	}
 	name := r.module + "@" + peer
 	if _, taken := r.aliases[name]; taken || len(name) > maxText || len(r.aliases) >= r.ports {
-		return fmt.Errorf("alias %.80q is too long, is declared twice, or shares a port with another", name)
+		textio.Failf("alias %.80q is too long, is declared twice, or shares a port with another", name)
 	}
 	r.aliases[name] = h.from
-	return nil
 }
 
 // portOption takes one option, if one is next.
@@ -317,8 +309,7 @@ func portOption(c *textio.Cursor, m *rateMasks) bool {
 		m.extSpeed = c.Number("speed mask", 0xff)
 	case c.Accept("v="):
 		c.Number("VL capability", 0xff)
-	case c.At("slot"):
-		c.Accept("slot")
+	case c.Accept("slot"):
 		c.Digits()
 	default:
 		return c.Accept("(scp)")
@@ -337,7 +328,7 @@ func portTail(c *textio.Cursor, m *rateMasks, open bool) (r rate, rated bool) {
 		if found, err := parseRate(word); err == nil {
 			r, rated = found, true
 		} else if open && c.AtEnd() && startOfRate().MatchString(word) {
-			c.Fail(fmt.Errorf("the file ends in %.40q, with no line end: it is cut short", word))
+			textio.Failf("the file ends in %.40q, with no line end: it is cut short", word)
 		}
 	}
 	return r, rated
@@ -371,29 +362,29 @@ func portNote(c *textio.Cursor, own *Port, m *rateMasks) (r rate, rated bool) {
 		if found, err := parseRate(word); err == nil {
 			r, rated = found, true
 		} else if generated && !rated {
-			c.Fail(err)
+			textio.Check(err)
 		}
 	}
 	return r, rated
 }
 
 // resolveAliases completes the cables that lead to an alias, which only one end lists.
-func (r *textReader) resolveAliases() error {
+func (r *textReader) resolveAliases() {
 	for i, h := range r.halves {
 		if to, ok := r.aliases[h.to.id]; ok {
 			r.halves[i].to = to
 			r.halves = append(r.halves, halfLink{line: h.line, from: to, to: h.from})
 		}
 	}
-	return r.notes.flush(r.builder)
+	r.endAnnotation()
 }
 
-func (r *textReader) checkEnd() error {
+func (r *textReader) checkEnd() {
 	switch {
-	case r.idLine != 0:
-		return errorAt(r.idLine, "the record that starts here has no Switch, Ca or Rt line: the file is cut short")
+	case r.next.idLine != 0:
+		failAt(r.next.idLine, "the record that starts here has no Switch, Ca or Rt line: the file is cut short")
 	case r.cutLine != 0:
-		return errorAt(r.cutLine, "the last line has no width and speed and no line end: the file is cut short")
+		failAt(r.cutLine, "the last line has no width and speed and no line end: the file is cut short")
 	}
-	return r.notes.checkEnd()
+	r.checkClosed()
 }

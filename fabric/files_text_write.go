@@ -53,80 +53,80 @@ func plainText(s string) string {
 	return strings.ToValidUTF8(s[:min(len(s), wireSize)], "")
 }
 
-// writeNodeLines and writePortLine avoid fmt, because they run for every node and port.
 func writeNodeLines(b *bufio.Writer, n *Node, id, shown string) {
-	lines := appendHex(appendHex(b.AvailableBuffer(), "\nvendid=0x", uint64(n.VendorID)), "\ndevid=0x", uint64(n.DeviceID))
+	words := nodeWords[n.Type]
+	l := newLine(b).hex("\nvendid=0x", uint64(n.VendorID)).hex("\ndevid=0x", uint64(n.DeviceID))
 	if n.SystemImageGUID != 0 {
-		lines = appendHex(lines, "\nsysimgguid=0x", uint64(n.SystemImageGUID))
+		l = l.hex("\nsysimgguid=0x", uint64(n.SystemImageGUID))
 	}
-	keyword := "Ca\t"
-	switch n.Type {
-	case smp.Switch:
-		keyword = "Switch\t"
-		lines = append(appendHex(appendHex(lines, "\nswitchguid=0x", uint64(n.GUID)), "(", uint64(n.Ports[0].GUID)), ')')
-	case smp.Router:
-		keyword = "Rt\t"
-		lines = appendHex(lines, "\nrtguid=0x", uint64(n.GUID))
-	default:
-		lines = appendHex(lines, "\ncaguid=0x", uint64(n.GUID))
+	if l = l.text("\n", words.guidKey).hex("=0x", uint64(n.GUID)); n.Type == smp.Switch {
+		l = l.hex("(", uint64(n.Ports[0].GUID)).text(")")
 	}
-	_, _ = b.Write(append(lines, '\n')) // Flush reports it
+	l.write(b)
 	if shown != n.Description {
 		writeAnnotation(b, keyDescription, n.Description)
 	}
 	if n.Name != "" {
 		writeAnnotation(b, keyName, n.Name)
 	}
-	line := appendNumber(b.AvailableBuffer(), keyword, n.NumPorts())
-	for _, s := range [...]string{` "`, id, "\"\t\t# \"", shown, `"`} {
-		line = append(line, s...)
-	}
+	l = newLine(b).text(words.keyword).number("\t", n.NumPorts()).text(` "`, id, "\"\t\t# \"", shown, `"`)
 	if n.Type == smp.Switch {
-		kind := " base port 0 lid "
+		kind := " base port 0"
 		if n.EnhancedPort0 {
-			kind = " enhanced port 0 lid "
+			kind = " enhanced port 0"
 		}
-		line = appendNumber(appendNumber(line, kind, int(n.Ports[0].LID)), " lmc ", int(n.Ports[0].LMC))
+		l = l.text(kind).lids(&n.Ports[0])
 	}
-	_, _ = b.Write(append(line, '\n'))
+	l.write(b)
 }
 
 func (t *Topology) writePortLine(b *bufio.Writer, n *Node, num int, peerID, peerShown string) {
 	p := &n.Ports[num]
 	peer := t.EndPort(p.Peer)
-	line := append(appendNumber(b.AvailableBuffer(), "[", num), ']')
+	l, gap := newLine(b).number("[", num).text("]"), ""
 	if n.Type != smp.Switch {
-		line = appendPortGUID(line, p.GUID)
+		l, gap = l.portGUID(p.GUID), " "
 	}
-	line = append(append(line, "\t\""...), peerID...)
-	line = append(appendNumber(line, `"[`, int(p.Peer.Port)), ']')
+	l = l.text("\t\"", peerID).number(`"[`, int(p.Peer.Port)).text("]")
 	if t.Nodes[p.Peer.Node].Type != smp.Switch {
-		if n.Type != smp.Switch {
-			line = append(line, ' ')
-		}
-		line = appendPortGUID(line, peer.GUID)
+		l = l.text(gap).portGUID(peer.GUID)
 	}
-	line = append(line, "\t\t#"...)
-	if n.Type != smp.Switch {
-		line = appendNumber(appendNumber(line, " lid ", int(p.LID)), " lmc ", int(p.LMC))
+	if l = l.text("\t\t#"); n.Type != smp.Switch {
+		l = l.lids(p)
 	}
-	line = append(append(line, ` "`...), peerShown...)
-	line = append(appendNumber(line, `" lid `, int(peer.LID)), ' ')
 	width, speed := rateOf(p).names()
-	_, _ = b.Write(append(append(append(line, width...), speed...), '\n'))
+	l.text(` "`, peerShown).number(`" lid `, int(peer.LID)).text(" ", width, speed).write(b)
 }
 
-func appendNumber(b []byte, before string, v int) []byte {
-	return strconv.AppendInt(append(b, before...), int64(v), 10)
-}
+// A textLine is built without fmt, because there is one for every port.
+type textLine []byte
 
-func appendHex(b []byte, before string, v uint64) []byte {
-	return strconv.AppendUint(append(b, before...), v, 16)
-}
+func newLine(b *bufio.Writer) textLine { return b.AvailableBuffer() }
 
-func appendPortGUID(b []byte, guid mad.GUID) []byte {
-	if guid < 0x1000 { // any shorter and it would read back as one of ibdiagnet's port labels
-		return fmt.Appendf(b, "(%04x) ", uint64(guid))
+func (l textLine) write(b *bufio.Writer) { _, _ = b.Write(append(l, '\n')) } // Flush reports the error
+
+func (l textLine) text(texts ...string) textLine {
+	for _, s := range texts {
+		l = append(l, s...)
 	}
-	return append(appendHex(b, "(", uint64(guid)), ") "...)
+	return l
+}
+
+func (l textLine) number(before string, v int) textLine {
+	return strconv.AppendInt(append(l, before...), int64(v), 10)
+}
+
+func (l textLine) hex(before string, v uint64) textLine {
+	return strconv.AppendUint(append(l, before...), v, 16)
+}
+
+func (l textLine) lids(p *Port) textLine {
+	return l.number(" lid ", int(p.LID)).number(" lmc ", int(p.LMC))
+}
+
+func (l textLine) portGUID(guid mad.GUID) textLine {
+	if guid < 0x1000 { // any shorter and it would read back as one of ibdiagnet's port labels
+		return fmt.Appendf(l, "(%04x) ", uint64(guid))
+	}
+	return l.hex("(", uint64(guid)).text(") ")
 }

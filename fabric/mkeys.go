@@ -36,20 +36,11 @@ type MKeyFunc func(MKeyQuery) (mad.Key, bool)
 //
 // A bad line gives a [*ParseError], which never shows a key. The limits are those of [Read].
 func ReadMKeys(dir fs.FS) (MKeyFunc, error) {
-	cache, err := readOpenSMCache(dir)
-	if err != nil {
+	cache := openSMCache{map[MKeyQuery]mad.Key{}, map[MKeyQuery]mad.GUID{}}
+	if err := cache.read(dir); err != nil {
 		return nil, err
 	}
-	return func(q MKeyQuery) (mad.Key, bool) {
-		guid := q.PortGUID
-		if q.LID != 0 {
-			guid = cache.Owners[q.LID]
-		} else if guid == 0 {
-			guid = cache.Neighbors[cachedPort{GUID: q.PeerGUID, Port: q.PeerPortNum}]
-		}
-		key, ok := cache.Keys[q.Class][guid]
-		return key, ok
-	}, nil
+	return cache.key, nil
 }
 
 // key returns the M_Key that the user gives for a port, or else otherwise. No key is ever tried after

@@ -11,113 +11,106 @@ import (
 	"github.com/ibwire/ibwire/mellanox"
 )
 
-// An openSMCache is what OpenSM keeps in its cache folder. All GUIDs are those of ports.
+// An openSMCache is what OpenSM keeps in its cache folder.
 type openSMCache struct {
-	Keys      map[mad.Class]map[mad.GUID]mad.Key // class 0 has the M_Keys
-	Neighbors map[cachedPort]mad.GUID
-	Owners    map[mad.LID]mad.GUID
+	keys  map[MKeyQuery]mad.Key  // by class and port GUID
+	ports map[MKeyQuery]mad.GUID // by LID, and by peer
 }
 
-// A cachedPort is one end of a cable.
-type cachedPort struct {
-	GUID mad.GUID
-	Port mad.PortNum
+func (o openSMCache) key(q MKeyQuery) (mad.Key, bool) {
+	if q.LID != 0 {
+		q.PortGUID = o.ports[MKeyQuery{LID: q.LID}]
+	} else if q.PortGUID == 0 {
+		q.PortGUID = o.ports[MKeyQuery{PeerGUID: q.PeerGUID, PeerPortNum: q.PeerPortNum}]
+	}
+	key, ok := o.keys[MKeyQuery{Class: q.Class, PortGUID: q.PortGUID}]
+	return key, ok
 }
 
-// readOpenSMCache reads guid2mkey, neighbors, and those of the other files that are there.
-func readOpenSMCache(dir fs.FS) (*openSMCache, error) {
-	cache := &openSMCache{map[mad.Class]map[mad.GUID]mad.Key{}, map[cachedPort]mad.GUID{}, map[mad.LID]mad.GUID{}}
-	for _, file := range []struct {
-		name, shape string
-		lastDigits  int // of the last number in a line, as OpenSM writes it
-		optional    bool
-		read        func(*textio.Cursor)
-	}{
-		{"guid2mkey", "0xGUID 0xKEY", 16, false, cache.keysOf(0)},
-		{"neighbors", "0xGUID:PORT 0xGUID:PORT", 0, false, cache.readNeighbors},
-		{"guid2lid", "0xGUID 0xLID 0xLID", 4, true, cache.readLIDs},
-		{"guid2vskey", "0xGUID 0xKEY", 16, true, cache.keysOf(mellanox.Class)},
-		{"guid2pmkey", "0xGUID 0xKEY", 16, true, cache.keysOf(mad.ClassPerf)},
-		{"guid2cckey", "0xGUID 0xKEY", 16, true, cache.keysOf(mad.ClassCongestion)},
+// A cacheFile is one file of the folder.
+type cacheFile struct {
+	name, shape string
+	lastDigits  int    // of the last number in a line, as OpenSM writes it
+	needed      string // what it must hold, or "" if the file is optional
+	readLine    func(*textio.Cursor)
+}
+
+func (o openSMCache) read(dir fs.FS) error {
+	for _, file := range []cacheFile{
+		{"guid2mkey", "0xGUID 0xKEY", 16, "keys", o.keysOf(0)},
+		{"neighbors", "0xGUID:PORT 0xGUID:PORT", 0, "cables", o.readNeighbors},
+		{"guid2lid", "0xGUID 0xLID 0xLID", 4, "", o.readLIDs},
+		{"guid2vskey", "0xGUID 0xKEY", 16, "", o.keysOf(mellanox.Class)},
+		{"guid2pmkey", "0xGUID 0xKEY", 16, "", o.keysOf(mad.ClassPerf)},
+		{"guid2cckey", "0xGUID 0xKEY", 16, "", o.keysOf(mad.ClassCongestion)},
 	} {
 		f, err := dir.Open(file.name)
-		if file.optional && errors.Is(err, fs.ErrNotExist) {
+		if file.needed == "" && errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
-		err = parseLines(f, func(l textio.Line) error {
-			c := &textio.Cursor{Rest: l.Text}
-			if c.At("#") {
-				return nil
-			}
-			file.read(c)
-			if l.Open && c.Err == nil && len(l.Text)-strings.LastIndex(l.Text, "0x") < len("0x")+file.lastDigits {
-				return errors.New("the last line has no line end, so its last number may be cut short")
-			}
-			if c.EndOfLine(); c.Err != nil { // c.Err may quote a key
-				return fmt.Errorf("want %s, and each port once", file.shape)
-			}
-			most := len(cache.Neighbors)
-			for _, keys := range cache.Keys {
-				most = max(most, len(keys))
-			}
-			return checkSize(0, most)
-		})
+		err = parse(f, file.read)
 		_ = f.Close()
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", file.name, err)
+			return fmt.Errorf("%s: %w", file.name, err)
 		}
 	}
-	if len(cache.Keys[0]) == 0 {
-		return nil, fmt.Errorf("guid2mkey: %w", errorAt(0, "the file holds no keys"))
+	return nil
+}
+
+func (file cacheFile) read(in *textio.Lines) {
+	ports := 0
+	for c := range entries(in) {
+		if textio.Try(func() { file.readLine(c) }) != nil || !c.AtEnd() && !c.At("#") { // the cursor's errors may quote a key
+			textio.Failf("want %s, and each port once", file.shape)
+		}
+		if in.Open && len(in.Text)-strings.LastIndex(in.Text, "0x") < len("0x")+file.lastDigits {
+			textio.Failf("the last line has no line end, so its last number may be cut short")
+		}
+		ports++
+		textio.Check(checkSize(0, ports))
 	}
-	if len(cache.Neighbors) == 0 {
-		return nil, fmt.Errorf("neighbors: %w", errorAt(0, "the file holds no cables"))
+	if ports == 0 && file.needed != "" {
+		failAt(0, "the file holds no %s", file.needed)
 	}
-	return cache, nil
 }
 
 // cachedNumber insists on "0x": without it OpenSM reads decimal.
-func cachedNumber(c *textio.Cursor, limit uint64) uint64 {
+func cachedNumber[T mad.GUID | mad.Key | mad.LID](c *textio.Cursor) T {
 	if !c.At("0x") {
 		c.Want("0x")
 	}
-	return c.Hex("number", limit)
+	return T(c.Hex("number", uint64(^T(0))))
 }
 
-var errContradiction = errors.New("listed before with another value")
+func setOnce[V comparable](m map[MKeyQuery]V, q MKeyQuery, value V) {
+	if first, ok := m[q]; ok && first != value {
+		textio.Failf("listed before with another value")
+	}
+	m[q] = value
+}
 
-// keysOf returns what reads a line of the file with a class's keys.
-func (o *openSMCache) keysOf(class mad.Class) func(*textio.Cursor) {
-	keys := map[mad.GUID]mad.Key{}
-	o.Keys[class] = keys
+func (o openSMCache) keysOf(class mad.Class) func(*textio.Cursor) {
 	return func(c *textio.Cursor) {
-		guid, key := mad.GUID(cachedNumber(c, 1<<64-1)), mad.Key(cachedNumber(c, 1<<64-1))
-		if first, ok := keys[guid]; ok && first != key {
-			c.Fail(errContradiction)
-		}
-		keys[guid] = key
+		setOnce(o.keys, MKeyQuery{Class: class, PortGUID: cachedNumber[mad.GUID](c)}, cachedNumber[mad.Key](c))
 	}
 }
 
-func (o *openSMCache) readNeighbors(c *textio.Cursor) {
-	var ends [2]cachedPort
+func (o openSMCache) readNeighbors(c *textio.Cursor) {
+	var ends [2]MKeyQuery
 	for i := range ends {
-		ends[i].GUID = mad.GUID(cachedNumber(c, 1<<64-1))
+		ends[i].PeerGUID = cachedNumber[mad.GUID](c)
 		c.Expect(":")
-		ends[i].Port = c.PortNum()
+		ends[i].PeerPortNum = c.PortNum()
 	}
-	if first, ok := o.Neighbors[ends[0]]; ok && first != ends[1].GUID {
-		c.Fail(errContradiction)
-	}
-	o.Neighbors[ends[0]] = ends[1].GUID
+	setOnce(o.ports, ends[0], ends[1].PeerGUID)
 }
 
-func (o *openSMCache) readLIDs(c *textio.Cursor) {
-	guid, first, last := mad.GUID(cachedNumber(c, 1<<64-1)), cachedNumber(c, 0xffff), cachedNumber(c, 0xffff)
-	for lid := first; lid <= min(last, first+1<<maxLMC-1); lid++ {
-		o.Owners[mad.LID(lid)] = guid
+func (o openSMCache) readLIDs(c *textio.Cursor) {
+	guid, first, last := cachedNumber[mad.GUID](c), int(cachedNumber[mad.LID](c)), int(cachedNumber[mad.LID](c))
+	for lid := max(first, 1); lid <= min(last, first+1<<maxLMC-1); lid++ {
+		o.ports[MKeyQuery{LID: mad.LID(lid)}] = guid
 	}
 }

@@ -1,8 +1,6 @@
 package fabric
 
 import (
-	"errors"
-	"fmt"
 	"io"
 	"strings"
 
@@ -19,51 +17,44 @@ type Names map[mad.GUID]string
 // gives a [*ParseError]. The limits are those of [Read], and 1,048,576 names.
 func ReadNames(r io.Reader) (Names, error) {
 	names := Names{}
-	if err := parseLines(r, names.read); err != nil {
+	if err := parse(r, names.read); err != nil {
 		return nil, err
 	}
 	return names, nil
 }
 
-func (names Names) read(l textio.Line) error {
+func (names Names) read(in *textio.Lines) {
 	const maxNames = 1 << 20
-	c := &textio.Cursor{Rest: l.Text}
-	if c.At("#") {
-		return nil
+	for c := range entries(in) {
+		// Without "0x" the C tools read decimal, and a site that meant hex would silently get no names.
+		if !c.At("0x") {
+			c.Want(`a GUID that starts with "0x"`)
+		}
+		switch guid, name := c.GUID(), mappedName(c); {
+		case len(name) > maxText:
+			textio.Failf("the name is above the limit of %d bytes", maxText)
+		case len(names) == maxNames:
+			textio.Failf("more than the limit of %d names", maxNames)
+		case name != "" && names[guid] == "":
+			names[guid] = strings.Clone(name)
+		}
 	}
-	// Without "0x" the C tools read decimal, and a site that meant hex would silently get no names.
-	if !c.At("0x") {
-		c.Want(`a GUID that starts with "0x"`)
-	}
-	guid := c.GUID()
-	if strings.IndexFunc(c.Rest, func(r rune) bool { return textio.IsBlank(r) || r == '"' || r == '#' }) != 0 && c.Rest != "" {
-		c.Want("a blank after the GUID")
-	}
-	name := mappedName(c)
-	switch {
-	case c.Err != nil:
-		return c.Err
-	case len(name) > maxText:
-		return fmt.Errorf("the name is above the limit of %d bytes", maxText)
-	case len(names) == maxNames:
-		return fmt.Errorf("more than the limit of %d names", maxNames)
-	case name != "" && names[guid] == "":
-		names[guid] = strings.Clone(name)
-	}
-	return nil
 }
 
-func mappedName(c *textio.Cursor) string {
-	if c.At("“") {
-		c.Fail(errors.New(`the name is in curly quotes: use "`))
+// mappedName takes what follows a GUID.
+func mappedName(c *textio.Cursor) (name string) {
+	switch touches := strings.IndexFunc(c.Rest, textio.IsBlank) != 0; {
+	case c.At(`"`):
+		name = c.Quoted()
+		c.EndOfLine()
+		return name
+	case touches && !c.AtEnd() && !c.At("#"):
+		c.Want("a blank after the GUID")
+	case c.At("“"):
+		textio.Failf(`the name is in curly quotes: use "`)
 	}
-	if !c.Accept(`"`) {
-		name, _, _ := strings.Cut(c.Rest, "#")
-		return strings.TrimFunc(name, textio.IsBlank)
-	}
-	name := c.Until(`"`)
-	c.EndOfLine()
-	return name
+	name, _, _ = strings.Cut(c.Rest, "#")
+	return strings.TrimFunc(name, textio.IsBlank)
 }
 
 // ApplyNames sets the Name of every node whose GUID is in names.

@@ -24,8 +24,8 @@ const (
 
 // A rate is a width and a speed, or a set of each.
 type rate struct {
-	Width mad.Width
-	Speed mad.Speed
+	Width mad.Width `json:",omitzero"`
+	Speed mad.Speed `json:",omitzero"`
 }
 
 func rateOf(p *Port) rate { return rate{p.Width, p.Speed} }

@@ -51,19 +51,11 @@ func (s *Snapshot) WriteJSON(w io.Writer) error {
 	if _, err := s.disagreement(); err != nil {
 		return err
 	}
-	t, renamed := s.Topology.sorted()
-	sorted := &Snapshot{s.Time, t, End{renamed[s.Local.Node], s.Local.Port}, make([]NodeSnapshot, len(s.Nodes)), slices.Clone(s.Omissions)}
-	for was, now := range renamed {
-		sorted.Nodes[now] = s.Nodes[was]
+	out := &recordWriter{w: bufio.NewWriterSize(w, textio.MaxLine)}
+	if out.snapshot(s); out.err != nil {
+		return out.err
 	}
-	for i, o := range s.Omissions {
-		sorted.Omissions[i].At.Node = renamed[o.At.Node]
-	}
-	b := bufio.NewWriterSize(&limitedWriter{w, maxSnapshotSize}, textio.MaxLine)
-	if err := writeSnapshot(b, sorted); err != nil {
-		return err
-	}
-	return b.Flush()
+	return out.w.Flush()
 }
 
 // disagreement finds a port of which the topology and the PortInfo say different things. Some programs go
@@ -80,19 +72,6 @@ func (s *Snapshot) disagreement() (End, error) {
 		}
 	}
 	return End{}, nil
-}
-
-// A limitedWriter fails where the reader would, so that nobody keeps a snapshot that will not open.
-type limitedWriter struct {
-	w    io.Writer
-	left int64
-}
-
-func (l *limitedWriter) Write(b []byte) (int, error) {
-	if l.left -= int64(len(b)); l.left < 0 {
-		return 0, fmt.Errorf("the snapshot is above the limit of %d MiB", maxSnapshotSize>>20)
-	}
-	return l.w.Write(b)
 }
 
 // firstHost returns the port from which a file is taken to be seen if it names none: the first cabled port of a host.

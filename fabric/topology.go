@@ -212,14 +212,8 @@ func (t *Topology) Validate() error {
 	total := 0
 	for i := range t.Nodes {
 		n := &t.Nodes[i]
-		if !isKnownType(n.Type) {
-			return fmt.Errorf("fabric: %s has unknown node type %d", t.nodeText(NodeID(i)), uint8(n.Type))
-		}
-		if c := n.NumPorts(); c < 1 || c > maxNodePorts {
-			return fmt.Errorf("fabric: %s has %d ports, not 1 to %d", t.nodeText(NodeID(i)), c, maxNodePorts)
-		}
-		if max(len(n.Description), len(n.Name)) > maxText {
-			return fmt.Errorf("fabric: the name or description of node %v is above the limit of %d bytes", n.GUID, maxText)
+		if err := n.validate(); err != nil {
+			return fmt.Errorf("fabric: node %.80q (%v) %w", n.label(), n.GUID, err)
 		}
 		if peer := n.Ports[0].Peer; peer.Port != 0 {
 			return fmt.Errorf("fabric: port 0 of %s cannot be cabled to port %d of node %d", t.nodeText(NodeID(i)), peer.Port, peer.Node)
@@ -244,6 +238,19 @@ func (t *Topology) Validate() error {
 		if !t.has(f.At) || !isWord(string(f.Fault)) {
 			return fmt.Errorf("fabric: failure %q has no port of the topology, or no one-word Fault", f.message())
 		}
+	}
+	return nil
+}
+
+// validate's error continues a sentence that names the node.
+func (n *Node) validate() error {
+	switch {
+	case !isKnownType(n.Type):
+		return fmt.Errorf("has the node type %d, not 1, 2 or 3", uint8(n.Type))
+	case n.NumPorts() < 1 || n.NumPorts() > maxNodePorts:
+		return fmt.Errorf("has %d ports, not 1 to %d", n.NumPorts(), maxNodePorts)
+	case max(len(n.Description), len(n.Name)) > maxText:
+		return fmt.Errorf("has a name or description above the limit of %d bytes", maxText)
 	}
 	return nil
 }

@@ -1,8 +1,6 @@
 package textio
 
 import (
-	"cmp"
-	"fmt"
 	"strconv"
 	"strings"
 	"unicode"
@@ -10,12 +8,9 @@ import (
 	"github.com/ibwire/ibwire/mad"
 )
 
-// A Cursor takes tokens from one line. Blanks between tokens are optional. The first error sticks, so
-// that a line is parsed straight through and checked once.
-type Cursor struct {
-	Rest string
-	Err  error
-}
+// A Cursor takes tokens from one line. Blanks between tokens are optional. A token that is missing or out of
+// range stops the parser: see [Try].
+type Cursor struct{ Rest string }
 
 // IsBlank reports whether r separates words.
 func IsBlank(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' || r == '\u200b' }
@@ -57,15 +52,12 @@ func (c *Cursor) Expect(token string) {
 	}
 }
 
+// Want stops the parser, because what it names is not next.
 func (c *Cursor) Want(what string) {
 	if c.AtEnd() {
-		c.Fail(fmt.Errorf("the line ends where %s should be: it is cut short or wrapped", what))
+		Failf("the line ends where %s should be: it is cut short or wrapped", what)
 	}
-	c.Fail(fmt.Errorf("want %s, found %.40q", what, c.Rest))
-}
-
-func (c *Cursor) Fail(err error) {
-	c.Err, c.Rest = cmp.Or(c.Err, err), ""
+	Failf("want %s, found %.40q", what, c.Rest)
 }
 
 func (c *Cursor) Span(in func(rune) bool) string {
@@ -96,12 +88,10 @@ func (c *Cursor) Hex(what string, limit uint64) uint64 {
 func (c *Cursor) parse(what, digits string, base int, limit uint64) uint64 {
 	if digits == "" {
 		c.Want("the " + what)
-		return 0
 	}
 	v, err := strconv.ParseUint(digits, base, 64)
 	if err != nil || v > limit {
-		c.Fail(fmt.Errorf("%s %.40s is above the limit of %s", what, digits, strconv.FormatUint(limit, base)))
-		return 0
+		Failf("%s %.40s is above the limit of %s", what, digits, strconv.FormatUint(limit, base))
 	}
 	return v
 }
@@ -117,6 +107,12 @@ func (c *Cursor) Until(closing string) string {
 	return c.cutAt(strings.Index(c.Rest, closing), closing)
 }
 
+// Quoted takes a text in double quotes, which has no escapes.
+func (c *Cursor) Quoted() string {
+	c.Expect(`"`)
+	return c.Until(`"`)
+}
+
 // UntilLast is Until for the last closing string on the line. Descriptions are not escaped.
 func (c *Cursor) UntilLast(closing string) string {
 	return c.cutAt(strings.LastIndex(c.Rest, closing), closing)
@@ -126,7 +122,6 @@ func (c *Cursor) cutAt(i int, closing string) string {
 	if i < 0 {
 		c.Rest = ""
 		c.Want("a closing " + closing)
-		return ""
 	}
 	s := c.Rest[:i]
 	c.Rest = c.Rest[i+len(closing):]

@@ -18,25 +18,18 @@ const (
 	maxSize  = 512 << 20 // bytes, unless the reader raises Lines.MaxSize
 )
 
-// ErrLimit is wrapped by the error of a file or line that is too long.
-var ErrLimit = errors.New("above the limit")
-
 // ErrLongLine is the error of a line above MaxLine.
-var ErrLongLine = fmt.Errorf("the line is %w of %d KiB", ErrLimit, MaxLine>>10)
+var ErrLongLine = fmt.Errorf("the line is above the limit of %d KiB", MaxLine>>10)
 
-// A Line is one line of a file, without the blanks around it and without a terminal's colour codes.
-type Line struct {
-	Text   string
+// Lines reads a file line by line, and skips blank lines. A limit or a failed read stops the parser: see [Try].
+type Lines struct {
+	Text   string // the current line, without the blanks around it and without a terminal's colour codes
 	Number int
 	Open   bool // no line end follows, as in a file that was cut short
 	More   bool // this is a piece of a line above MaxLine, and not the last
-}
 
-// Lines reads a file line by line, as a [bufio.Scanner] does. It skips blank lines.
-type Lines struct {
-	Line                // the current one
 	Size, MaxSize int64 // in bytes: of what has been read, and the limit on that
-	Err           error // why the reading ended early
+	ReadErr       error // set if the reader failed, which is no fault of the text
 
 	r *bufio.Reader
 }
@@ -46,18 +39,18 @@ func NewLines(r io.Reader) *Lines {
 	return &Lines{MaxSize: maxSize, r: bufio.NewReaderSize(NewReader(r), MaxLine)}
 }
 
-// Next moves to the next line. It returns false at the end of the file, or with Err set.
+// Next moves to the next line. It returns false at the end of the file.
 func (in *Lines) Next() bool {
 	ok := in.NextPiece()
 	if ok && in.More {
-		in.Err = ErrLongLine
+		Check(ErrLongLine)
 	}
-	return ok && in.Err == nil
+	return ok
 }
 
 // NextPiece is Next for a format that allows longer lines, which then come in pieces.
 func (in *Lines) NextPiece() bool {
-	for in.Err == nil {
+	for {
 		b, err := in.r.ReadSlice('\n')
 		open, more, continued := errors.Is(err, io.EOF), errors.Is(err, bufio.ErrBufferFull), in.More
 		if open && len(b) == 0 {
@@ -75,18 +68,18 @@ func (in *Lines) NextPiece() bool {
 		in.Text, in.Open, in.More = text, open, more
 		switch in.Size += int64(len(b)); {
 		case err != nil && !open && !more:
-			in.Err = err
+			in.ReadErr = err
+			Check(err)
 		case in.Size > in.MaxSize:
-			in.Err = fmt.Errorf("the file is %w of %d MiB", ErrLimit, in.MaxSize>>20)
+			Failf("the file is above the limit of %d MiB", in.MaxSize>>20)
 		case in.Number > maxLines:
-			in.Err = fmt.Errorf("the file is %w of %d lines", ErrLimit, maxLines)
+			Failf("the file is above the limit of %d lines", maxLines)
 		case text != "":
 			return true
 		case more:
-			in.Err = ErrLongLine
+			Check(ErrLongLine)
 		}
 	}
-	return false
 }
 
 // Pattern compiles a regular expression on first use, which spares the start of every program.
