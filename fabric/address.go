@@ -88,12 +88,9 @@ func (c *call) pathFinder() *pathFinder {
 	if c.finder != nil {
 		return c.finder
 	}
-	local := c.client.port.Tables(c.ctx)
-	hasSA := func() bool { return local.Err == nil && local.State == mad.PortActive && local.SM.LID != 0 }
-	if !hasSA() || local.Age() > localport.MaxAge { // with a stale LID, the SA would give another port's paths
-		local = c.client.port.Since(c.ctx, local)
-	}
-	c.finder = &pathFinder{call: c, local: local, gaveUp: !hasSA(), paths: map[mad.LID]path{}}
+	hasSA := func(r *localport.Reading) bool { return r.Err == nil && r.State == mad.PortActive && r.SM.LID != 0 }
+	local := c.client.port.Recent(c.ctx, hasSA) // with a stale LID, the SA would give another port's paths
+	c.finder = &pathFinder{call: c, local: local, gaveUp: !hasSA(local), paths: map[mad.LID]path{}}
 	return c.finder
 }
 

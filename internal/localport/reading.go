@@ -16,14 +16,36 @@ type Reading struct {
 	umad.LocalPort
 	Err error // why the port could not be read
 
-	at             time.Time
-	serial, events uint64
-	hasTables      bool
-	usedAtAge      atomic.Int64
+	at        time.Time
+	serial    uint64
+	events    atomic.Pointer[eventCount] // nil if the transport counts none
+	hasTables bool
+	usedAtAge atomic.Int64
+}
+
+type eventCount struct {
+	now    func() uint64
+	before uint64 // the port was read
 }
 
 // Age returns how long ago r was read.
 func (r *Reading) Age() time.Duration { return time.Since(r.at) }
+
+func (r *Reading) isCurrent() bool {
+	if r == nil {
+		return false
+	}
+	age, events := r.Age(), r.events.Load()
+	idle := age - time.Duration(r.usedAtAge.Load())
+	if idle >= MaxAge || events != nil && events.now() != events.before {
+		return false
+	}
+	// Use proves nothing of a failed reading. The word is written rarely, since all clients share it.
+	if idle > time.Second && r.Err == nil {
+		r.usedAtAge.Store(int64(age))
+	}
+	return true
+}
 
 // ErrLimited is a cause of silence that lies with the local port, and not with the peer.
 var ErrLimited = errors.New("the local port is only a limited member")

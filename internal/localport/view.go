@@ -23,7 +23,7 @@ type Source struct {
 	Addresses func(context.Context) (umad.LocalPort, error)
 	// Events, if set, counts the port's events so far.
 	Events func() uint64
-	// Opened, if set, is what Addresses gave as the port was opened.
+	// Opened, if set, is what Addresses gave as the port was opened. It needs Events.
 	Opened *umad.LocalPort
 }
 
@@ -45,12 +45,11 @@ func (o Owner) ownView() *View { return o.view }
 
 // Own returns the Owner for t to embed. t must be a pointer.
 func Own(t umad.Transport, s Source) Owner {
-	if s.Events == nil {
-		s.Events = func() uint64 { return 0 }
-	}
 	v := &View{transport: t, source: s, turn: make(chan struct{}, 1)}
 	if s.Opened != nil {
-		v.last.Store(&Reading{LocalPort: *s.Opened, at: time.Now()})
+		r := &Reading{LocalPort: *s.Opened, at: time.Now()}
+		r.events.Store(&eventCount{now: s.Events})
+		v.last.Store(r)
 	}
 	return Owner{v}
 }
@@ -64,11 +63,21 @@ func Of(t umad.Transport) *View {
 	return Own(t, Source{}).view
 }
 
+type readingKey struct{}
+
+// Announce is called first in a transport's Info, with the count of its events. So a View that calls Info
+// through a wrapper, which hides the [Owner] but passes on ctx, still learns when its reading is out of date.
+func Announce(ctx context.Context, events func() uint64) {
+	if r, ok := ctx.Value(readingKey{}).(*Reading); ok && events != nil {
+		r.events.CompareAndSwap(nil, &eventCount{events, events()}) // the outermost transport's
+	}
+}
+
 // Get returns the last reading if it is current and suits the caller. Otherwise it returns one that was
 // begun after the call, whether that suits or not. Callers that wait together share it.
 func (v *View) Get(ctx context.Context, suits func(*Reading) bool) *Reading {
 	begun := v.reads.Load()
-	if r := v.last.Load(); v.isCurrent(r) && suits(r) {
+	if r := v.last.Load(); r.isCurrent() && suits(r) {
 		return r
 	}
 	select {
@@ -77,10 +86,12 @@ func (v *View) Get(ctx context.Context, suits func(*Reading) bool) *Reading {
 	case <-ctx.Done():
 		return &Reading{Err: ctx.Err()}
 	}
-	if r := v.last.Load(); v.isCurrent(r) && (suits(r) || r.serial > begun && (r.hasTables || !v.needTables.Load())) {
+	if r := v.last.Load(); r.isCurrent() && (suits(r) || r.serial > begun && (r.hasTables || !v.needTables.Load())) {
 		return r
 	}
-	r := &Reading{at: time.Now(), serial: v.reads.Add(1), events: v.source.Events()}
+	r := &Reading{at: time.Now(), serial: v.reads.Add(1)}
+	ctx = context.WithValue(ctx, readingKey{}, r)
+	Announce(ctx, v.source.Events)
 	read := v.source.Addresses
 	if read == nil || v.needTables.Load() {
 		read, r.hasTables = v.transport.Info, true
@@ -89,22 +100,6 @@ func (v *View) Get(ctx context.Context, suits func(*Reading) bool) *Reading {
 		v.last.Store(r)
 	}
 	return r
-}
-
-func (v *View) isCurrent(r *Reading) bool {
-	if r == nil || r.events != v.source.Events() {
-		return false
-	}
-	age := r.Age()
-	idle := age - time.Duration(r.usedAtAge.Load())
-	if idle >= MaxAge {
-		return false
-	}
-	// Use proves nothing of a failed reading. The word is written rarely, since all clients share it.
-	if idle > time.Second && r.Err == nil {
-		r.usedAtAge.Store(int64(age))
-	}
-	return true
 }
 
 // Since returns a reading that is newer than old, for a request that has failed under old.
@@ -124,6 +119,13 @@ func (v *View) Tables(ctx context.Context) *Reading {
 		v.needTables.Store(true)
 	}
 	return v.Get(ctx, func(r *Reading) bool { return r.hasTables })
+}
+
+// Recent is Tables for a caller that would not notice a stale reading by a failure. So steady use does not
+// prove the last one, and with a transport that counts no events the port is always read.
+func (v *View) Recent(ctx context.Context, suits func(*Reading) bool) *Reading {
+	v.needTables.Store(true)
+	return v.Get(ctx, func(r *Reading) bool { return r.hasTables && r.events.Load() != nil && r.Age() <= MaxAge && suits(r) })
 }
 
 // CanReach returns an error if the port is down and lid is not its own. It looks again before it refuses.

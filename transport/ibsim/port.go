@@ -22,6 +22,7 @@ const watchInterval = 200 * time.Millisecond
 // Info implements [umad.Transport]. Device is the node's name, and PKeys holds
 // at most 32 entries.
 func (t *Transport) Info(ctx context.Context) (umad.LocalPort, error) {
+	localport.Announce(ctx, t.events.Changes)
 	// One at a time, so that an older reading is never compared with a newer.
 	select {
 	case t.reading <- struct{}{}:

@@ -173,6 +173,7 @@ func (t *Transport) releaseISSM() {
 // A value put further behind shows after its event, or within a minute. A slot
 // that cannot be read is logged, and keeps its last value or is empty.
 func (t *Transport) Info(ctx context.Context) (umad.LocalPort, error) {
+	localport.Announce(ctx, t.hub.Changes)
 	return t.read(ctx, t.gsi.info)
 }
 

@@ -292,6 +292,7 @@ func (t *Transport) Bind(ctx context.Context, b umad.Binding) (umad.Conn, error)
 
 // Info returns the port's present state, or [ErrAway].
 func (t *Transport) Info(ctx context.Context) (umad.LocalPort, error) {
+	localport.Announce(ctx, t.hub.Changes)
 	return t.read(ctx, (*device).Info)
 }
 
