@@ -5,9 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/ibwire/ibwire/cluster"
 	"github.com/ibwire/ibwire/fabric"
@@ -15,25 +12,14 @@ import (
 )
 
 type checkFlags struct {
-	tolerate []string
-	interval time.Duration
-	since    string
-	routes   bool
-	loops    bool
-	totals   bool
-	strict   bool
-	html     bool
-	plans    []string
-	local    bool
-	expect   []string
+	fabric.CheckConfig
+	since                   string
+	tolerate, plans, expect []string
+	strict, html, local     bool
 }
 
-func (a *app) checkCommand() *cobra.Command {
-	var f checkFlags
-	cmd := &cobra.Command{
-		Use:   "check [TARGET]",
-		Short: "Find what is wrong with the fabric",
-		Long: `Judge what is wrong with the fabric now, worst first. It changes nothing.
+func (a *app) check(c *command) action {
+	c.Long = `Judge what is wrong with the fabric now, worst first. It changes nothing.
 
 An Error is a present fault: an error counter that grows while check watches it
 for a second, a link that is inactive or below what both ends support, a silent
@@ -44,52 +30,50 @@ switch that falls short of its siblings, or mixed firmware.
 With a TARGET it judges one node or host, and both ends of its cables. --local
 does so for this host with no discovery, and also asks the SA.
 
-The exit status is 3 if there is an Error, and with --strict also for a Warning.`,
-		Example: `  ibwire --sim fattree:8 check
+The exit status is 3 if there is an Error, and with --strict also for a Warning.`
+	c.Example = `  ibwire --sim fattree:8 check
   ibwire --sim fattree:8 check --interval 1s --routes
   ibwire --sim fattree:8 check leaf3
   ibwire check --local --expect ports=8,gbps=400
   ibwire check --since yesterday.snapshot
   ibwire check --plan cables.csv --html >fabric.html
-  ibwire check --totals --tolerate LinkDownedCounter=2,PortXmitDiscards=100 --json`,
-		Args:              takes(0, 1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	cmd.RunE = a.runs(func(ctx context.Context, args []string) error {
-		switch given := cmd.Flags().Changed; {
-		case given("interval") && given("since"):
+  ibwire check --totals --tolerate LinkDownedCounter=2,PortXmitDiscards=100 --json`
+	var f checkFlags
+	c.Flags().StringSliceVar(&f.tolerate, "tolerate", nil, "accept error counters, or their growth, up to these `LIMITS`, each COUNTER=N")
+	c.Flags().DurationVar(&f.Interval, "interval", 0, "judge only what happens in this `DURATION`, as in 30s")
+	c.Flags().StringVar(&f.since, "since", "", "judge only what happened since the snapshot in `FILE`")
+	c.Flags().BoolVar(&f.Totals, "totals", false, "take every error since the counters were last cleared for an Error, and do not wait")
+	c.Flags().BoolVar(&f.strict, "strict", false, "exit with status 3 for a Warning too")
+	c.Flags().BoolVar(&f.local, "local", false, "judge only this host's InfiniBand ports, or those of -C and -P")
+	c.Flags().StringSliceVar(&f.expect, "expect", nil, "with --local, how many ports must be Active and how fast, as `ports=N,gbps=N`")
+	c.Flags().BoolVar(&f.Routes, "routes", false, "also follow the forwarding tables, for black holes, loops and routes over dead links")
+	c.Flags().BoolVar(&f.CreditLoops, "credit-loops", false, "as --routes, and also look for routes that can deadlock, assuming one VL")
+	c.Flags().StringArrayVar(&f.plans, "plan", nil, "also compare the cabling with the CSV or topology in `FILE`; may be repeated")
+	c.Flags().BoolVar(&f.html, "html", false, "print one self-contained page, with a picture of the fabric")
+	return func(ctx context.Context, args []string) (err error) {
+		switch {
+		case c.given("interval") && c.given("since"):
 			return usagef("--interval and --since each choose the earlier reading; give one of them")
-		case f.totals && (given("interval") || given("since")):
+		case f.Totals && (c.given("interval") || c.given("since")):
 			return usagef("--totals takes one reading, and --interval and --since compare two; give one of them")
-		case given("interval") && f.interval <= 0:
+		case c.given("interval") && f.Interval <= 0:
 			return usagef("--interval must be more than 0")
-		case given("since") && f.since == "":
-			return usagef("--since is empty")
 		case slices.Contains(f.plans, ""):
 			return usagef("--plan is empty")
 		case f.html && a.flags.json:
 			return usagef("--html does not go with --json")
 		case f.local && len(args) > 0:
 			return usagef("give either a TARGET or --local")
-		case given("expect") && (!f.local || len(f.expect) == 0):
+		case c.given("expect") && (!f.local || len(f.expect) == 0):
 			return usagef("--expect needs --local, and ports=N or gbps=N")
-		case (f.local || len(args) > 0) && (f.routes || f.loops || f.plans != nil || f.html):
+		case (f.local || len(args) > 0) && (f.Routes || f.CreditLoops || f.plans != nil || f.html):
 			return usagef("--routes, --credit-loops, --plan and --html need the whole fabric, so no TARGET or --local")
 		}
-		return a.check(ctx, &f, args)
-	})
-	cmd.Flags().StringSliceVar(&f.tolerate, "tolerate", nil, "accept error counters, or their growth, up to these `LIMITS`, each COUNTER=N")
-	cmd.Flags().DurationVar(&f.interval, "interval", 0, "judge only what happens in this `DURATION`, as in 30s")
-	cmd.Flags().StringVar(&f.since, "since", "", "judge only what happened since the snapshot in `FILE`")
-	cmd.Flags().BoolVar(&f.totals, "totals", false, "take every error since the counters were last cleared for an Error, and do not wait")
-	cmd.Flags().BoolVar(&f.strict, "strict", false, "exit with status 3 for a Warning too")
-	cmd.Flags().BoolVar(&f.local, "local", false, "judge only this host's InfiniBand ports, or those of -C and -P")
-	cmd.Flags().StringSliceVar(&f.expect, "expect", nil, "with --local, how many ports must be Active and how fast, as `ports=N,gbps=N`")
-	cmd.Flags().BoolVar(&f.routes, "routes", false, "also follow the forwarding tables, for black holes, loops and routes over dead links")
-	cmd.Flags().BoolVar(&f.loops, "credit-loops", false, "as --routes, and also look for routes that can deadlock, assuming one VL")
-	cmd.Flags().StringArrayVar(&f.plans, "plan", nil, "also compare the cabling with the CSV or topology in `FILE`; may be repeated")
-	cmd.Flags().BoolVar(&f.html, "html", false, "print one self-contained page, with a picture of the fabric")
-	return cmd
+		if f.Tolerate, err = parseTolerated(f.tolerate); err != nil {
+			return err
+		}
+		return a.checkFabric(ctx, &f)
+	}
 }
 
 func parseTolerated(terms []string) (map[pma.Counter]uint64, error) {
@@ -112,31 +96,31 @@ func parseTolerated(terms []string) (map[pma.Counter]uint64, error) {
 	return tolerated, nil
 }
 
-func (a *app) check(ctx context.Context, f *checkFlags, args []string) (err error) {
-	cfg := &fabric.CheckConfig{Interval: f.interval, Totals: f.totals, Routes: f.routes, CreditLoops: f.loops}
-	if cfg.Tolerate, err = parseTolerated(f.tolerate); err != nil {
-		return err
-	}
+func (a *app) checkFabric(ctx context.Context, f *checkFlags) (err error) {
 	if f.since != "" {
-		if cfg.Since, err = readInput(a, f.since, fabric.ReadSnapshotFile); err != nil {
+		if f.Since, err = readInput(a, f.since, fabric.ReadSnapshotFile); err != nil {
 			return fmt.Errorf("--since: %w", err)
 		}
-		a.baseline = cfg.Since
+		a.baseline = f.Since
 	}
-	plans, err := a.readPlans(f.plans)
+	plans := make([]*cluster.Plan, len(f.plans))
+	for i, path := range f.plans {
+		if plans[i], err = readInput(a, path, cluster.ReadPlanFile); err != nil {
+			return fmt.Errorf("--plan: %w", err)
+		}
+		if t := plans[i].Topology; t != nil {
+			t.ApplyNames(a.names)
+		}
+	}
+	verdict, err := a.judge(ctx, f)
 	if err != nil {
 		return err
 	}
-	verdict, err := a.judge(ctx, f, args, cfg)
-	a.diag.endProgress()
-	if err != nil {
-		return err
-	}
-	if a.replaying && cfg.Since == nil && !cfg.Totals {
+	if a.replaying && f.Since == nil && !f.Totals {
 		a.diag.printf("a replay's counters stand still, so only --since shows whether they grew")
 		verdict.Watched = 0
 	}
-	if plans != nil {
+	if len(plans) > 0 {
 		findings, err := cluster.CheckPlan(verdict.Snapshot.Topology, plans...)
 		if err != nil {
 			return fmt.Errorf("--plan: %w", err)
@@ -147,28 +131,18 @@ func (a *app) check(ctx context.Context, f *checkFlags, args []string) (err erro
 }
 
 // judge judges this host, a target or the whole fabric.
-func (a *app) judge(ctx context.Context, f *checkFlags, args []string, cfg *fabric.CheckConfig) (_ *fabric.Verdict, err error) {
+func (a *app) judge(ctx context.Context, f *checkFlags) (*fabric.Verdict, error) {
 	if f.local {
-		expect, err := parseExpectation(f.expect)
-		if err != nil {
-			return nil, err
-		}
-		return a.judgeHost(ctx, expect, cfg)
+		return a.judgeHost(ctx, f)
 	}
-	var target fabric.Target
-	if len(args) > 0 {
-		if target, err = parseTarget(args[0]); err != nil {
-			return nil, err
-		}
-	}
-	_, client, err := a.connectFabric(ctx)
-	if err != nil {
+	client, err := a.connectFabric(ctx)
+	switch {
+	case err != nil:
 		return nil, err
+	case len(a.targets) > 0:
+		return client.JudgeAt(ctx, a.targets[0], &f.CheckConfig)
 	}
-	if len(args) > 0 {
-		return client.JudgeAt(ctx, target, cfg)
-	}
-	return client.Judge(ctx, cfg)
+	return client.Judge(ctx, &f.CheckConfig)
 }
 
 func (a *app) reportVerdict(v *fabric.Verdict, f *checkFlags) error {

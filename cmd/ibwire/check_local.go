@@ -31,20 +31,22 @@ func parseExpectation(terms []string) (expect fabric.Expectation, err error) {
 	return expect, nil
 }
 
-func (a *app) judgeHost(ctx context.Context, expect fabric.Expectation, cfg *fabric.CheckConfig) (*fabric.Verdict, error) {
+func (a *app) judgeHost(ctx context.Context, f *checkFlags) (*fabric.Verdict, error) {
+	expect, err := parseExpectation(f.expect)
+	if err != nil {
+		return nil, err
+	}
 	ports, err := a.connectAll(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var clients []*fabric.Client
-	for _, t := range ports {
-		c, err := a.fabricClient(ctx, t, nil) // they run at once, and a progress line is one client's
-		if err != nil {
+	clients := make([]*fabric.Client, len(ports))
+	for i, t := range ports {
+		if clients[i], err = a.fabricClient(ctx, t, nil); err != nil { // they run at once, and a progress line is one client's
 			return nil, err
 		}
-		clients = append(clients, c)
 	}
-	return fabric.JudgeHost(ctx, clients, expect, cfg)
+	return fabric.JudgeHost(ctx, clients, expect, &f.CheckConfig)
 }
 
 // connectAll is connect for each InfiniBand port that the flags leave.
@@ -61,7 +63,7 @@ func (a *app) connectAll(ctx context.Context) ([]umad.Transport, error) {
 	switch {
 	case a.flags.sim != "" && a.flags.port == 0:
 		for _, guid := range simulatedPorts(a.simulator, own) {
-			opens = append(opens, func() (umad.Transport, error) { return a.openSimulatedGUID(guid) })
+			opens = append(opens, func() (umad.Transport, error) { return a.openSimulated(guid) })
 		}
 	case a.flags.sim == "" && !a.flags.ibsim:
 		devices, err := ibumad.Devices(ctx, a.localConfig())
@@ -112,11 +114,10 @@ func infiniBandPorts(devices []ibumad.Device, own umad.LocalPort) (ports []ibuma
 // simulatedPorts lists the other ports of the adapter that has own, and those of its host's other adapters.
 func simulatedPorts(f *sim.Fabric, own umad.LocalPort) (guids []mad.GUID) {
 	adapters, nodes := []mad.GUID{own.NodeGUID}, f.Topology().Nodes
-	if i := slices.IndexFunc(nodes, func(n fabric.Node) bool { return n.GUID == own.NodeGUID }); i >= 0 {
-		for _, n := range nodes {
-			if n.HostName() != "" && n.HostName() == nodes[i].HostName() {
-				adapters = append(adapters, n.GUID)
-			}
+	i := slices.IndexFunc(nodes, func(n fabric.Node) bool { return n.GUID == own.NodeGUID })
+	for _, n := range nodes {
+		if i >= 0 && n.HostName() != "" && n.HostName() == nodes[i].HostName() {
+			adapters = append(adapters, n.GUID)
 		}
 	}
 	for _, adapter := range adapters {

@@ -89,10 +89,8 @@ func TestEveryKindOfTarget(t *testing.T) {
 func TestSMP(t *testing.T) {
 	ibwire(t, small+"smp portinfo leaf1 3 --json").exits(0).lines(1).prints(`"PortState":"Active"`, `"LinkWidthActive":"4x"`)
 	ibwire(t, small+"smp PortInfo leaf1 9").exits(1).says("modifier 0x9")
-	for short, name := range smpqueryNames {
-		if s, err := parseAttribute(strings.ToUpper(short)); err != nil || s.Name != name {
-			t.Errorf("%s: %v", short, err)
-		}
+	for short, name := range smpqueryNames() { // under total loss, the error names what was asked for
+		ibwire(t, small+"--faults loss=1 smp", strings.ToUpper(short), "0,1").exits(1).says("Get " + name + " ")
 	}
 }
 

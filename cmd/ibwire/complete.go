@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"maps"
 	"slices"
 	"strings"
@@ -14,11 +15,36 @@ import (
 
 // Completion never sends anything to a fabric.
 
-const noFiles = cobra.ShellCompDirectiveNoFileComp
+// offer completes with those of the words that start with what was typed, in any case.
+func offer(words func(args []string, typed string) []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, typed string) (fitting []string, _ cobra.ShellCompDirective) {
+		directive := cobra.ShellCompDirectiveNoFileComp
+		for _, word := range words(args, typed) {
+			if strings.HasPrefix(strings.ToLower(word), strings.ToLower(typed)) {
+				fitting = append(fitting, word)
+			}
+			if strings.HasSuffix(word, "=") || strings.HasSuffix(word, ":") { // a value follows
+				directive |= cobra.ShellCompDirectiveNoSpace
+			}
+		}
+		return fitting, directive
+	}
+}
+
+// offerAt completes only the argument that has n others before it.
+func offerAt(n int, words ...string) cobra.CompletionFunc {
+	return offer(func(args []string, _ string) []string {
+		if len(args) != n {
+			return nil
+		}
+		return words
+	})
+}
 
 func (a *app) completeGlobalFlags(root *cobra.Command) {
+	const noFiles = cobra.ShellCompDirectiveNoFileComp
 	for flag, complete := range map[string]cobra.CompletionFunc{
-		"ca":      a.completeDevice,
+		"ca":      offer(a.deviceNames),
 		"rmpp":    cobra.FixedCompletions([]string{"kernel", "user"}, noFiles),
 		"faults":  cobra.FixedCompletions([]string{"loss=", "dup=", "reorder=", "delay=", "seed="}, noFiles|cobra.ShellCompDirectiveNoSpace),
 		"sim":     completeFabric,
@@ -35,11 +61,6 @@ func (a *app) completeGlobalFlags(root *cobra.Command) {
 	}
 }
 
-// starting keeps the words that start with what was typed, in any case.
-func starting(typed string, words []string) []string {
-	return slices.DeleteFunc(words, func(w string) bool { return !strings.HasPrefix(strings.ToLower(w), strings.ToLower(typed)) })
-}
-
 func schemaNames(schemas []*mad.Schema) (names []string) {
 	for _, s := range schemas {
 		names = append(names, s.Name)
@@ -47,52 +68,41 @@ func schemaNames(schemas []*mad.Schema) (names []string) {
 	return names
 }
 
-func (a *app) completeDevice(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	devices, _ := ibumad.Devices(cmd.Context(), &ibumad.Config{SysDir: a.sysDir, DevDir: a.devDir})
-	var names []string
+func (a *app) deviceNames([]string, string) (names []string) {
+	devices, _ := ibumad.Devices(context.Background(), &ibumad.Config{SysDir: a.sysDir, DevDir: a.devDir})
 	for _, d := range devices {
 		names = append(names, mad.Printable(d.Name))
 	}
-	return starting(typed, names), noFiles
+	return names
 }
 
-func completeFabric(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+func completeFabric(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	if !strings.HasPrefix(typed, "fatt") {
 		return nil, cobra.ShellCompDirectiveDefault
 	}
-	return starting(typed, []string{"fattree:"}), noFiles | cobra.ShellCompDirectiveNoSpace
+	return offerAt(len(args), "fattree:")(cmd, args, typed)
 }
 
-func completeAttribute(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	if len(args) > 0 {
-		return nil, noFiles
-	}
-	return starting(typed, schemaNames(smpSchemas())), noFiles
-}
-
-// completeQuery completes a record, then its fields, then their named values.
-func completeQuery(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+// queryWords gives the records, then a record's fields, then a field's named values.
+func queryWords(args []string, typed string) (words []string) {
 	if len(args) == 0 {
-		return starting(typed, schemaNames(sa.TableSchemas())), noFiles
+		return schemaNames(sa.TableSchemas())
 	}
 	schema, err := sa.ParseRecordType(args[0])
 	if err != nil {
-		return nil, noFiles
+		return nil
 	}
-	var words []string
-	name, _, hasValue := strings.Cut(typed, "=")
-	if !hasValue {
-		for _, f := range flatten(schema.Fields) {
-			if f.Mask != 0 && !strings.HasSuffix(f.Name, "Selector") && !f.Secret {
-				words = append(words, f.Name+"=")
-			}
-		}
-		return starting(typed, words), noFiles | cobra.ShellCompDirectiveNoSpace
-	}
-	if f, err := schema.Field(name); err == nil {
+	if name, _, hasValue := strings.Cut(typed, "="); hasValue {
+		f, _ := schema.Field(name) // an unknown one has no Names
 		for _, value := range slices.Sorted(maps.Keys(f.Names)) {
 			words = append(words, name+"="+f.Names[value])
 		}
+		return words
 	}
-	return starting(typed, words), noFiles
+	for _, f := range flatten(schema.Fields) {
+		if f.Mask != 0 && !strings.HasSuffix(f.Name, "Selector") && !f.Secret {
+			words = append(words, f.Name+"=")
+		}
+	}
+	return words
 }

@@ -22,35 +22,26 @@ import (
 const simHint = "to try ibwire without hardware, add --sim fattree:8"
 
 // connect opens the port that the flags choose, until the command is over.
-func (a *app) connect(ctx context.Context) (umad.Transport, error) { return a.connectFor(ctx, oneJob) }
-
-// A stay says whether a command goes on when its adapter is reset or comes back.
-type stay bool
-
-const oneJob, untilStopped stay = false, true
-
-func (a *app) connectFor(ctx context.Context, s stay) (umad.Transport, error) {
+func (a *app) connect(ctx context.Context) (umad.Transport, error) {
 	if err := a.readMKeys(); err != nil {
 		return nil, err
 	}
-	t, err := a.openPort(ctx, s)
+	t, err := a.openPort(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if a.flags.pcap != "" {
-		recorder, err := a.record(ctx, t)
-		if err != nil {
+	if a.port = t; a.flags.pcap != "" {
+		if a.port, err = a.record(ctx, t); err != nil {
 			return nil, errors.Join(fmt.Errorf("--pcap: %w", err), t.Close())
 		}
-		t = recorder
 	}
-	a.onClose(t.Close)
+	a.onClose(a.port.Close)
 	if a.flags.verbose {
 		if port, err := t.Info(ctx); err == nil {
 			a.log.Info("attached", "device", port.Device, "port", port.Port, "state", port.State, "lid", port.LID, "sm", port.SM)
 		}
 	}
-	return t, nil
+	return a.port, nil
 }
 
 func (a *app) readMKeys() (err error) {
@@ -82,26 +73,23 @@ func (a *app) classKey(class mad.Class, to umad.Addr, otherwise mad.Key) mad.Key
 	return otherwise
 }
 
-func (a *app) openPort(ctx context.Context, s stay) (t umad.Transport, err error) {
+// openPort gives an endless command a port that goes on when its adapter is reset or comes back.
+func (a *app) openPort(ctx context.Context) (t umad.Transport, err error) {
 	switch {
 	case a.flags.sim != "":
-		if err := a.startSimulator(true); err != nil {
+		own, err := a.startSimulator(false)
+		if err != nil {
 			return nil, err
 		}
-		open := func(context.Context, mad.GUID) (umad.Transport, error) {
-			return a.openSimulated(a.flags.from, mad.PortNum(a.flags.port))
-		}
-		if s == untilStopped {
+		open := func(context.Context, mad.GUID) (umad.Transport, error) { return a.openSimulated(own) }
+		if a.endless.Load() {
 			return lasting.Open(ctx, &lasting.Config{Open: open})
 		}
 		return open(ctx, 0)
 	case a.flags.ibsim:
-		node := a.flags.from
-		if node == "" {
-			node = a.getenv("SIM_HOST")
-		}
+		node := cmp.Or(a.flags.from, a.getenv("SIM_HOST"))
 		return ibsim.Open(ctx, &ibsim.Config{Socket: a.getenv("IBSIM_SOCKNAME"), Node: node, Logger: a.agent.Logger})
-	case s == untilStopped:
+	case a.endless.Load():
 		t, err = lasting.Open(ctx, &lasting.Config{Port: *a.localConfig()})
 	default:
 		t, err = ibumad.Open(ctx, a.localConfig())
@@ -164,13 +152,25 @@ func (a *app) briefAgent() umad.Config {
 }
 
 // connectFabric is connect with a client for the jobs that span the fabric.
-func (a *app) connectFabric(ctx context.Context) (umad.Transport, *fabric.Client, error) {
+func (a *app) connectFabric(ctx context.Context) (*fabric.Client, error) {
 	t, err := a.connect(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	c, err := a.fabricClient(ctx, t, a.showProgress)
-	return t, c, err
+	return a.fabricClient(ctx, t, func(p fabric.Progress) {
+		a.diag.progressf("%s, %s, %s", count(p.Nodes, "node"), count(p.Links, "link"), count(p.Requests, "request"))
+	})
+}
+
+// onFabric makes the action of a command that has nothing to check before it connects.
+func (a *app) onFabric(job func(context.Context, *fabric.Client) error) action {
+	return func(ctx context.Context, _ []string) error {
+		client, err := a.connectFabric(ctx)
+		if err != nil {
+			return err
+		}
+		return job(ctx, client)
+	}
 }
 
 func (a *app) fabricClient(ctx context.Context, t umad.Transport, progress func(fabric.Progress)) (*fabric.Client, error) {
@@ -185,8 +185,4 @@ func (a *app) fabricClient(ctx context.Context, t umad.Transport, progress func(
 		return c.Close()
 	})
 	return c, nil
-}
-
-func (a *app) showProgress(p fabric.Progress) {
-	a.diag.progressf("%s, %s, %s", count(p.Nodes, "node"), count(p.Links, "link"), count(p.Requests, "request"))
 }

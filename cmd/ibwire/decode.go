@@ -1,61 +1,54 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/ibwire/ibwire/capture"
 	"github.com/ibwire/ibwire/cm"
+	"github.com/ibwire/ibwire/congestion"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
 
-func (a *app) decodeCommand() *cobra.Command {
-	var long bool
-	cmd := &cobra.Command{
-		Use:   "decode FILE",
-		Short: "Decode the MADs in a capture or in hex text",
-		Long: `Decode the MADs in a pcap, a pcapng, or text with one message a line in hex.
+func (a *app) decode(c *command) action {
+	c.Long = `Decode the MADs in a pcap, a pcapng, or text with one message a line in hex.
 "-" is standard input. An RMPP transfer is printed as one message. A CM
 message is shown with its connection's IP addresses, and a refusal is explained.
 
 If a message is incomplete or the file is damaged, all that could be read is
-printed and the exit status is 3.`,
-		Example: `  ibwire --sim fattree:4 --pcap nodes.pcap sa NodeRecord
+printed and the exit status is 3.`
+	c.Example = `  ibwire --sim fattree:4 --pcap nodes.pcap sa NodeRecord
   ibwire decode nodes.pcap
-  ibwire decode --json - <nodes.pcap`,
-		Args: takes(1, 1),
-		RunE: a.runs(func(ctx context.Context, args []string) error { return a.decode(ctx, args[0], long) }),
-	}
-	cmd.Flags().BoolVarP(&long, "long", "l", false, "print every field of every record")
-	return cmd
-}
-
-func (a *app) decode(ctx context.Context, path string, long bool) error {
-	if a.flags.pcap != "" {
-		return usagef("--pcap records traffic, and decode causes none; name the capture as FILE")
-	}
-	in := a.stdin
-	if path == "-" {
-		path = "standard input"
-	} else {
-		file, err := os.Open(path)
+  ibwire decode --json - <nodes.pcap`
+	c.ValidArgsFunction = nil // the shell completes files
+	long := c.Flags().BoolP("long", "l", false, "print every field of every record")
+	return func(ctx context.Context, args []string) error {
+		switch {
+		case a.flags.pcap != "":
+			return usagef("--pcap records traffic, and decode causes none; name the capture as FILE")
+		case args[0] == "-":
+			return a.decodeAll(ctx, a.stdin, "standard input", *long)
+		}
+		file, err := os.Open(args[0])
 		if err != nil {
 			return err
 		}
 		a.onClose(file.Close)
-		in = file
+		return a.decodeAll(ctx, file, args[0], *long)
 	}
+}
 
+func (a *app) decodeAll(ctx context.Context, in io.Reader, path string, long bool) error {
 	reader := capture.NewReader(newLiveReader(ctx, in, a.out), nil)
 	var total, faulty int
 	var connections cm.Tracker
@@ -81,8 +74,7 @@ func (a *app) decode(ctx context.Context, path string, long bool) error {
 		if total++; m.Err != nil {
 			faulty++
 		}
-		d := describe(m)
-		if d.Connection = followConnection(&connections, m); a.flags.json {
+		if d := describe(m, &connections); a.flags.json {
 			a.out.json(d)
 		} else {
 			a.printMessage(m, &d, long)
@@ -136,15 +128,23 @@ type messageJSON struct {
 	Error         string          `json:",omitzero"`
 }
 
-func describe(m *capture.Message) messageJSON {
+// connectionJSON is the request that a CM message belongs to, and why it was refused.
+// With a RequestFrame of 0 the request is not known.
+type connectionJSON struct {
+	RequestFrame        int            `json:",omitzero"`
+	ServiceID           string         `json:",omitzero"`
+	PortSpace           cm.PortSpace   `json:",omitzero"`
+	Source, Destination netip.AddrPort `json:",omitzero"`
+	Refusal             string         `json:",omitzero"`
+}
+
+func describe(m *capture.Message, connections *cm.Tracker) messageJSON {
 	d := messageJSON{
 		Frame: m.Frame, SLID: m.Source.LID, DLID: m.Destination.LID, SGID: m.Source.GID, DGID: m.Destination.GID,
-		Header: m.Header, StatusText: errorText(m.Header.Err()), ClassHeader: classHeader(m),
-		Segments: m.Segments, Attribute: m.Attribute, Records: m.Records, KeysZeroed: m.KeysZeroed, Error: errorText(m.Err),
+		Header: m.Header, StatusText: errorText(m.Header.Err()), ClassHeader: m.DecodeClassHeader(), Segments: m.Segments,
+		Attribute: m.Attribute, Details: detailsOf(m.Attribute), Records: m.Records, KeysZeroed: m.KeysZeroed, Error: errorText(m.Err),
 	}
-	if d.PartialRoute, d.Route = directedRoute(m); d.Route != nil {
-		d.PartialRoute = ""
-	}
+	d.Route, d.PartialRoute = m.Route()
 	if year := m.Time.Year(); year >= 0 && year <= 9999 { // JSON has no form for the others
 		d.Time = m.Time
 	}
@@ -154,14 +154,34 @@ func describe(m *capture.Message) messageJSON {
 	if s := m.Schema(); s != nil {
 		d.AttributeName = s.Name
 	}
-	d.Details = detailsOf(m.Attribute)
 	if notice, ok := m.Attribute.(*mad.Notice); ok {
 		d.Details = smp.Details(notice)
 	}
 	if m.Attribute == nil && len(m.Records) == 0 {
 		d.Data = hex.EncodeToString(ownData(m))
 	}
+	if c, ok := connections.Follow(m.Frame, cm.Port{LID: d.SLID, GID: d.SGID}, cm.Port{LID: d.DLID, GID: d.DGID}, m.Attribute); ok {
+		d.Connection = connectionJSON{RequestFrame: c.Frame, ServiceID: fmt.Sprintf("0x%016x", c.ServiceID),
+			PortSpace: c.Endpoints.PortSpace, Source: c.Endpoints.Source, Destination: c.Endpoints.Destination}
+	}
+	d.Connection.Refusal = cm.Refusal(m.Attribute)
 	return d
+}
+
+// detailsOf decodes the part of an attribute whose layout depends on its other fields. It
+// returns nil for most.
+func detailsOf(attribute mad.Attribute) mad.Attribute {
+	if log, ok := attribute.(*congestion.Log); ok {
+		return log.Details()
+	}
+	return nil
+}
+
+func (a *app) printDetails(details mad.Attribute, indent string) {
+	if details != nil {
+		a.out.linef("%sDetails:", indent)
+		a.printAttribute(details, indent+"  ")
+	}
 }
 
 // ownData is a message's data without the paths of a directed route.
@@ -170,56 +190,6 @@ func ownData(m *capture.Message) []byte {
 		return m.Data[:min(len(m.Data), mad.SMDataSize)]
 	}
 	return m.Data
-}
-
-func classHeader(m *capture.Message) mad.Attribute {
-	var header mad.Attribute
-	switch class := m.Header.Class; {
-	case class == mad.ClassSM:
-		header = new(mad.SMHeader)
-	case class == mad.ClassSMDirected:
-		header = new(mad.DirectedHeader)
-	case class == mad.ClassSA:
-		header = new(mad.SAHeader)
-	case class.HasOUI():
-		header = new(mad.VendorHeader)
-	}
-	if header == nil || header.UnmarshalBinary(m.ClassHeader) != nil {
-		return nil
-	}
-	return header
-}
-
-// directedRoute returns the route of a directed-route SMP as text, and as a Route if
-// the capture shows all of it and a Route can hold it.
-func directedRoute(m *capture.Message) (text string, whole *smp.Route) {
-	var paths mad.DirectedPaths
-	header, isDirected := classHeader(m).(*mad.DirectedHeader)
-	hops := int(uint8(m.Header.ClassSpecific))
-	if !isDirected || hops > smp.MaxHops || paths.UnmarshalBinary(m.Data[len(ownData(m)):]) != nil {
-		return "", nil
-	}
-	ports := paths.InitialPath[1 : 1+hops]
-	whole = new(smp.Direct(ports...))
-	text = whole.String()
-	// A route that starts by LID has its sender in DrSLID. The switch at which it
-	// turns directed is named only by the LRH, and only on the way there and back.
-	if header.DrSLID.IsUnicast() {
-		turn := m.Destination.LID
-		if m.Header.Status&mad.StatusDirection != 0 {
-			turn = m.Source.LID
-		}
-		if turn.IsUnicast() && turn != header.DrDLID {
-			whole = new(smp.ByLID(turn).Append(ports...))
-			text = whole.String()
-		} else {
-			text, whole = "?:"+strings.TrimPrefix(text, "dr:"), nil
-		}
-	}
-	if header.DrDLID.IsUnicast() {
-		return text + ":" + header.DrDLID.String(), nil
-	}
-	return text, whole
 }
 
 // printMessage prints a line of summary, and under it what the message holds.
@@ -252,12 +222,25 @@ func (a *app) printMessage(m *capture.Message, d *messageJSON, long bool) {
 		a.printAttribute(m.Attribute, indent)
 	case isSA && query.ComponentMask != 0 && !m.Header.IsResponse():
 		a.out.linef("%s%s", indent, fieldsInLine(m.Attribute, func(f mad.Field) bool { return f.Mask&query.ComponentMask != 0 }))
-	case m.Header.Method == mad.MethodSet || len(trimZeros(ownData(m))) > 0 || m.Header.IsResponse() && d.StatusText == "":
+	case m.Header.Method == mad.MethodSet || len(bytes.TrimRight(ownData(m), "\x00")) > 0 || m.Header.IsResponse() && d.StatusText == "":
 		a.printAttribute(m.Attribute, indent)
 	}
-	if d.Details != nil {
-		a.out.linef("%sDetails:", indent)
-		a.printAttribute(d.Details, indent+"  ")
+	a.printDetails(d.Details, indent)
+}
+
+func (a *app) printConnection(c connectionJSON, frame int, indent string) {
+	if c.RequestFrame != 0 {
+		what := "to service " + c.ServiceID
+		if c.Source.IsValid() {
+			what = cm.Endpoints{PortSpace: c.PortSpace, Source: c.Source, Destination: c.Destination}.String()
+		}
+		if c.RequestFrame != frame {
+			what += fmt.Sprint(", requested in #", c.RequestFrame)
+		}
+		a.out.linef("%sconnection %s", indent, what)
+	}
+	if c.Refusal != "" {
+		a.out.linef("%srefused: %s", indent, c.Refusal)
 	}
 }
 
@@ -314,7 +297,7 @@ func endpointText(e capture.Endpoint) string {
 // printHex prints data in rows, without the rows of zeros that end it.
 func (a *app) printHex(data []byte, indent string) {
 	const rowSize = 32
-	offset, used := 0, len(trimZeros(data))
+	offset, used := 0, len(bytes.TrimRight(data, "\x00"))
 	for row := range slices.Chunk(data, rowSize) {
 		if offset >= used {
 			return
@@ -326,11 +309,4 @@ func (a *app) printHex(data []byte, indent string) {
 		_, _ = a.out.Write(append(line, '\n'))
 		offset += rowSize
 	}
-}
-
-func trimZeros(b []byte) []byte {
-	for len(b) > 0 && b[len(b)-1] == 0 {
-		b = b[:len(b)-1]
-	}
-	return b
 }

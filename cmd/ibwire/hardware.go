@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,65 +9,42 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/ibwire/ibwire/fabric"
 )
 
-func (a *app) hardwareCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "hardware [TARGET]",
-		Short: "Read firmware versions, temperatures, fans and power",
-		Long: `Read the firmware version, PSID, uptime and sensors of one NVIDIA (Mellanox) node,
+func (a *app) hardware(c *command) action {
+	c.Long = `Read the firmware version, PSID, uptime and sensors of one NVIDIA (Mellanox) node,
 or of all. The table has the chip's temperature; --json has every sensor. What a
 node does not offer is left out.
 
 ` + targetHelp + `
 
-If anything could not be read, the exit status is 3.`,
-		Example: `  ibwire --sim fattree:8 hardware leaf0
-  ibwire --sim fattree:8 hardware --json`,
-		Args:              takes(0, 1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              a.runs(a.hardware),
-	}
+If anything could not be read, the exit status is 3.`
+	c.Example = `  ibwire --sim fattree:8 hardware leaf0
+  ibwire --sim fattree:8 hardware --json`
+	return a.onFabric(func(ctx context.Context, client *fabric.Client) error {
+		nodes, err := a.readHardware(ctx, client)
+		rows := make([]hardwareJSON, len(nodes))
+		for i, h := range nodes {
+			rows[i] = newHardwareJSON(h)
+		}
+		return printRows(a, rows, err, "Node LID Firmware PSID Uptime Celsius RPM Watts Notes", addHardware)
+	})
 }
 
-func (a *app) hardware(ctx context.Context, args []string) error {
-	read := readAllHardware
-	if len(args) > 0 {
-		target, err := parseTarget(args[0])
-		if err != nil {
-			return err
+// readHardware reads every node, one node, or each adapter of a host.
+func (a *app) readHardware(ctx context.Context, c *fabric.Client) (nodes []fabric.Hardware, err error) {
+	if len(a.targets) == 0 {
+		t, missing := c.Discover(ctx)
+		if t == nil {
+			return nil, missing
 		}
-		read = func(ctx context.Context, c *fabric.Client) ([]fabric.Hardware, error) {
-			return readHardwareAt(ctx, c, target)
+		if nodes, err = c.Hardware(ctx, t); nodes == nil {
+			return nil, err
 		}
+		return nodes, errors.Join(missing, err)
 	}
-	_, client, err := a.connectFabric(ctx)
-	if err != nil {
-		return err
-	}
-	nodes, err := read(ctx, client)
-	a.diag.endProgress()
-	switch {
-	case errors.Is(err, fabric.ErrPartial):
-		err = statusError{exitPartial, err}
-	case err != nil:
-		return err
-	}
-	if !a.flags.json {
-		a.out.table(hardwareTable(nodes))
-		return err
-	}
-	for _, h := range nodes {
-		a.out.json(newHardwareJSON(h))
-	}
-	return err
-}
-
-// readHardwareAt reads one node, or each adapter of a host.
-func readHardwareAt(ctx context.Context, c *fabric.Client, target fabric.Target) (nodes []fabric.Hardware, err error) {
+	target := a.targets[0]
 	if target.Name == "" {
 		h, err := c.HardwareAt(ctx, target)
 		return []fabric.Hardware{h}, err
@@ -84,18 +62,6 @@ func readHardwareAt(ctx context.Context, c *fabric.Client, target fabric.Target)
 		nodes, err = append(nodes, h), errors.Join(err, failure)
 	}
 	return nodes, err
-}
-
-func readAllHardware(ctx context.Context, c *fabric.Client) ([]fabric.Hardware, error) {
-	t, missing := c.Discover(ctx)
-	if missing != nil && !errors.Is(missing, fabric.ErrPartial) {
-		return nil, missing
-	}
-	nodes, err := c.Hardware(ctx, t)
-	if err != nil && !errors.Is(err, fabric.ErrPartial) {
-		return nil, err
-	}
-	return nodes, errors.Join(missing, err)
 }
 
 // hardwareJSON is one node.
@@ -121,35 +87,35 @@ func newHardwareJSON(h fabric.Hardware) hardwareJSON {
 	return j
 }
 
-func hardwareTable(nodes []fabric.Hardware) *table {
-	t := newTable("Node", "LID", "Firmware", "PSID", "Uptime", "Celsius", "RPM", "Watts", "Notes")
-	for _, h := range nodes {
-		j := newHardwareJSON(h)
-		var uptime, celsius string
-		if j.UptimeSeconds != nil {
-			uptime = uptimeText(h.GeneralInfo.Uptime)
-		}
-		if len(h.Temperatures) > 0 && h.Temperatures[0].Sensor == 0 {
-			celsius = fmt.Sprint(h.Temperatures[0].Celsius)
-		}
-		t.add(nodeName(h.At), cellOf(h.At.LID), j.Firmware, j.PSID, uptime, celsius, speedRange(h.Fans), totalWatts(h.PowerSupplies), hardwareNotes(h))
+func addHardware(t *table, h hardwareJSON) {
+	var celsius string
+	if len(h.Temperatures) > 0 && h.Temperatures[0].Sensor == 0 {
+		celsius = fmt.Sprint(h.Temperatures[0].Celsius)
 	}
-	return t
+	var watts uint32
+	for _, s := range h.PowerSupplies {
+		watts += s.Watts
+	}
+	t.add(nodeName(h.At), cellOf(h.At.LID), h.Firmware, h.PSID, uptimeText(h.UptimeSeconds),
+		celsius, speedRange(h.Fans), cellOf(watts), h.notes())
 }
 
-func uptimeText(seconds uint32) string {
+func uptimeText(seconds *uint32) string {
 	const day = 24 * 60 * 60
-	if seconds < day {
-		return (time.Duration(seconds) * time.Second).String()
+	switch {
+	case seconds == nil:
+		return ""
+	case *seconds < day:
+		return (time.Duration(*seconds) * time.Second).String()
 	}
-	return fmt.Sprintf("%dd%dh", seconds/day, seconds%day/3600)
+	return fmt.Sprintf("%dd%dh", *seconds/day, *seconds%day/3600)
 }
 
 func speedRange(fans []fabric.Fan) string {
 	if len(fans) == 0 {
 		return ""
 	}
-	byRPM := func(a, b fabric.Fan) int { return int(a.RPM) - int(b.RPM) }
+	byRPM := func(a, b fabric.Fan) int { return cmp.Compare(a.RPM, b.RPM) }
 	least, most := slices.MinFunc(fans, byRPM).RPM, slices.MaxFunc(fans, byRPM).RPM
 	if least == most {
 		return fmt.Sprint(least)
@@ -157,15 +123,7 @@ func speedRange(fans []fabric.Fan) string {
 	return fmt.Sprintf("%d-%d", least, most)
 }
 
-func totalWatts(supplies []fabric.PowerSupply) string {
-	var sum uint32
-	for _, s := range supplies {
-		sum += s.Watts
-	}
-	return cellOf(sum)
-}
-
-func hardwareNotes(h fabric.Hardware) string {
+func (h hardwareJSON) notes() string {
 	var notes []string
 	for _, f := range h.Fans {
 		if f.TooSlow {
@@ -182,11 +140,8 @@ func hardwareNotes(h fabric.Hardware) string {
 			notes = append(notes, fmt.Sprintf("the fan of power supply %d has failed", s.Index))
 		}
 	}
-	switch {
-	case h.Err != nil:
-		notes = append(notes, h.Err.Error())
-	case h.GeneralInfo == nil:
-		notes = append(notes, "not offered")
+	if h.Error != "" || h.Firmware == "" {
+		notes = append(notes, cmp.Or(h.Error, "not offered"))
 	}
 	return strings.Join(notes, "; ")
 }

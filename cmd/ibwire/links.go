@@ -4,66 +4,36 @@ import (
 	"context"
 	"errors"
 	"fmt"
-
-	"github.com/spf13/cobra"
+	"slices"
+	"strings"
+	"time"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
 )
 
-func (a *app) linksCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "links [TARGET]",
-		Short: "List ports with their peers, states, widths and speeds",
-		Long: `List the ports of one node, or of all: each port of a switch, up or down, and the
+func (a *app) links(c *command) action {
+	c.Long = `List the ports of one node, or of all: each port of a switch, up or down, and the
 cabled ports of adapters and routers. It needs no subnet manager.
 
 ` + targetHelp + `
 
-If a port or its peer could not be read, the exit status is 3.`,
-		Example: `  ibwire --sim fattree:8 links leaf0
-  ibwire --sim fattree:8 links --json`,
-		Args:              takes(0, 1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              a.runs(a.links),
-	}
+If a port or its peer could not be read, the exit status is 3.`
+	c.Example = `  ibwire --sim fattree:8 links leaf0
+  ibwire --sim fattree:8 links --json`
+	return a.onFabric(func(ctx context.Context, client *fabric.Client) error {
+		if len(a.targets) > 0 {
+			return a.printLinks(client.LinksAt(ctx, a.targets[0]))
+		}
+		return a.printLinks(client.Links(ctx))
+	})
 }
 
-func (a *app) links(ctx context.Context, args []string) error {
-	read := func(c *fabric.Client) ([]fabric.PortStatus, error) { return c.Links(ctx) }
-	if len(args) > 0 {
-		target, err := parseTarget(args[0])
-		if err != nil {
-			return err
-		}
-		read = func(c *fabric.Client) ([]fabric.PortStatus, error) { return c.LinksAt(ctx, target) }
-	}
-	_, client, err := a.connectFabric(ctx)
-	if err != nil {
-		return err
-	}
-	ports, err := read(client)
-	return printRows(a, ports, err, portStatusTable)
-}
-
-func portStatusTable(ports []fabric.PortStatus) *table {
-	t := newTable("Node", "LID", "Port", "State", "Physical", "Width", "Speed", "Peer", "LID", "Port")
-	for _, p := range ports {
-		var peer string
-		if p.Peer != (fabric.Endpoint{}) {
-			peer = nodeName(p.Peer)
-		}
+func (a *app) printLinks(ports []fabric.PortStatus, err error) error {
+	return printRows(a, ports, err, "Node LID Port State Physical Width Speed Peer LID Port", func(t *table, p fabric.PortStatus) {
 		t.add(nodeName(p.At), cellOf(p.At.LID), cellOf(p.At.PortNum), cellOf(p.PortState), cellOf(p.PhysState),
-			cellOutOf(p.Width, p.BestWidth), cellOutOf(p.Speed, p.BestSpeed), peer, cellOf(p.Peer.LID), cellOf(p.Peer.PortNum))
-	}
-	return t
-}
-
-// cellOf leaves the cell of an unknown value empty.
-func cellOf[T comparable](v T) string {
-	if v == *new(T) {
-		return ""
-	}
-	return fmt.Sprint(v)
+			cellOutOf(p.Width, p.BestWidth), cellOutOf(p.Speed, p.BestSpeed), nodeName(p.Peer), cellOf(p.Peer.LID), cellOf(p.Peer.PortNum))
+	})
 }
 
 // cellOutOf gives "1x/4x" for a link that runs below its best.
@@ -74,19 +44,47 @@ func cellOutOf[T comparable](v, best T) string {
 	return fmt.Sprintf("%v/%v", v, best)
 }
 
-// printRows prints the result of a library call, whole or partial, and returns the command's error.
-func printRows[T any](a *app, rows []T, err error, asTable func([]T) *table) error {
-	a.diag.endProgress()
-	switch {
-	case errors.Is(err, fabric.ErrPartial):
-		err = statusError{exitPartial, err}
-	case err != nil:
-		return err
+func (a *app) changePort(c *command) action {
+	c.Long = `Change one port of a node, and print it as it reads back, with both ends of its
+cable. A reset takes the link down and has it train again.
+
+` + targetHelp + `
+
+If a part of the fabric does not answer, it may hide a node with the same name or
+LID, so TARGET must then be a GUID or a directed route.
+
+Without --force, it refuses to cut off more than the one host on the cable, or the
+port itself. To take an adapter off the fabric, disable the switch's end of its
+cable. If a forced change cannot be read back, the exit status is 3.`
+	c.Example = `  ibwire --sim fattree:8 port leaf1 2 disable
+  ibwire --sim fattree:8 port spine0 3 reset --json`
+	actions := []string{string(fabric.EnablePort), string(fabric.DisablePort), string(fabric.ResetPort)}
+	c.ValidArgsFunction = offerAt(2, actions...)
+	var cfg fabric.ChangePortConfig
+	c.Flags().BoolVar(&cfg.Force, "force", false, "change the port even if that cuts a part of the fabric off")
+	c.Flags().DurationVar(&cfg.Wait, "wait", 5*time.Second, "after enable or reset, wait up to this `DURATION` for the link")
+	return func(ctx context.Context, args []string) error {
+		port, err := parseNumber("PORT", args[1], 8)
+		change := strings.ToLower(args[2])
+		switch {
+		case err != nil || port == 0 || port == 255:
+			return usagef("PORT is %q; want a number from 1 to 254", args[1])
+		case !slices.Contains(actions, change):
+			return usagef("the action is %q; want enable, disable or reset", args[2])
+		case cfg.Wait < 0:
+			return usagef("--wait must not be negative")
+		}
+		client, err := a.connectFabric(ctx)
+		if err != nil {
+			return err
+		}
+		status, err := client.ChangePort(ctx, a.targets[0], mad.PortNum(port), fabric.PortAction(change), &cfg)
+		switch {
+		case errors.Is(err, fabric.ErrOnlyWay):
+			err = fmt.Errorf("%w\nto take a host off, change the switch's end of its cable; otherwise add --force", err)
+		case errors.Is(err, context.Canceled):
+			a.diag.printf("the port may have been changed; 'ibwire links' shows its state")
+		}
+		return a.printLinks([]fabric.PortStatus{status}, err)
 	}
-	if a.flags.json {
-		printEach(a, rows)
-	} else {
-		a.out.table(asTable(rows))
-	}
-	return err
 }

@@ -14,11 +14,8 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"sync/atomic"
 	"syscall"
 	"time"
-
-	"github.com/spf13/cobra"
 
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/transport/sim"
@@ -78,17 +75,15 @@ func main() {
 func run(interrupt context.Context, p process) int {
 	ctx, cancel := context.WithCancel(interrupt)
 	defer cancel()
-	a := &app{process: p, out: newOutput(ctx, impatient(interrupt, p.stdout), cancel), diag: newDiagnostics(p.stderr)}
+	a := &app{process: p, diag: newDiagnostics(p.stderr)}
 	a.diag.w = impatient(interrupt, p.stderr)
+	a.out = newOutput(ctx, impatient(interrupt, p.stdout), a.diag, cancel)
 
-	var (
-		endless atomic.Bool
-		status  int
-	)
+	var status int
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		status = a.execute(ctx, &endless)
+		status = a.execute(ctx)
 	}()
 	select {
 	case <-done:
@@ -98,7 +93,7 @@ func run(interrupt context.Context, p process) int {
 	if a.awaitEnd(done) {
 		return status
 	}
-	if endless.Load() {
+	if a.endless.Load() {
 		return exitDone
 	}
 	a.diag.printf("%v", errInterrupted)
@@ -121,17 +116,8 @@ func (a *app) awaitEnd(done <-chan struct{}) bool {
 	return closesWithin(done, closePatience)
 }
 
-// isEndless reports whether Ctrl-C is a command's normal end.
-func isEndless(cmd *cobra.Command) bool {
-	serve, _ := cmd.Flags().GetBool("serve") // false where there is no such flag
-	return serve || cmd.Name() == "serve" || cmd.Name() == "watch"
-}
-
-// execute sets endless once it knows the command.
-func (a *app) execute(ctx context.Context, endless *atomic.Bool) int {
-	root := a.rootCommand()
-	root.PersistentPreRun = func(cmd *cobra.Command, _ []string) { endless.Store(isEndless(cmd)) }
-	cmd, err := root.ExecuteContextC(ctx)
+func (a *app) execute(ctx context.Context) int {
+	cmd, err := a.rootCommand().ExecuteContextC(ctx)
 	if !a.started {
 		err = usage(err) // cobra refused the command line
 	}
@@ -143,11 +129,11 @@ func (a *app) execute(ctx context.Context, endless *atomic.Bool) int {
 		if errors.Is(err, errInterrupted) {
 			err = nil
 		}
-	case errors.Is(writeErr, errInterrupted) && endless.Load(): // it has no result to cut short
+	case errors.Is(writeErr, errInterrupted) && a.endless.Load(): // it has no result to cut short
 	case writeErr != nil:
 		err = fmt.Errorf("writing the result: %w", writeErr)
 	}
-	if errors.Is(err, errInterrupted) && endless.Load() {
+	if errors.Is(err, errInterrupted) && a.endless.Load() {
 		err = nil
 	}
 	if closeErr := a.close(); closeErr != nil {
@@ -168,12 +154,4 @@ func (a *app) execute(ctx context.Context, endless *atomic.Bool) int {
 		a.diag.printf("see '%s --help'", cmd.CommandPath())
 	}
 	return special.status
-}
-
-// untilInterrupted is the result of a command that has no other way to end.
-func untilInterrupted(ctx context.Context, err error) error {
-	if ctx.Err() != nil && errors.Is(err, ctx.Err()) {
-		return nil
-	}
-	return err
 }

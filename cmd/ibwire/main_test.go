@@ -137,7 +137,11 @@ func commands(cmd *cobra.Command) (all []*cobra.Command) {
 
 func TestEveryCommandHasAnExampleThatWorks(t *testing.T) {
 	t.Chdir(t.TempDir())
-	for _, cmd := range commands(new(app).rootCommand()) {
+	a := &app{process: process{args: []string{"serve"}}}
+	for _, cmd := range commands(a.rootCommand()) { // only those that the arguments name are defined
+		a.args = append(a.args, cmd.Name())
+	}
+	for _, cmd := range commands(a.rootCommand()) {
 		ibwire(t, strings.TrimPrefix(cmd.CommandPath(), "ibwire")+" --help").exits(0).prints("Examples:")
 		if strings.Contains(cmd.CommandPath(), "sim") {
 			continue // it needs sockets: see TestSharedFabric

@@ -6,8 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
@@ -23,22 +21,24 @@ type output struct {
 
 const outputBuffer = 32 << 10
 
-func newOutput(ctx context.Context, w io.Writer, cancel func()) *output {
-	return &output{w: bufio.NewWriterSize(interruptible{ctx, w}, outputBuffer), cancel: cancel}
+func newOutput(ctx context.Context, w io.Writer, diag *diagnostics, cancel func()) *output {
+	return &output{w: bufio.NewWriterSize(screen{ctx, w, diag}, outputBuffer), cancel: cancel}
 }
 
-// An interruptible writer lets Ctrl-C cut a long result short, while a
-// command's last words, such as the summary of ping, still get out.
-type interruptible struct {
-	ctx context.Context
-	w   io.Writer
+// A screen is standard output under its buffer. It takes the progress line away. It also lets Ctrl-C cut
+// a long result short, while a command's last words, such as the summary of ping, still get out.
+type screen struct {
+	ctx  context.Context
+	w    io.Writer
+	diag *diagnostics
 }
 
-func (i interruptible) Write(b []byte) (int, error) {
-	if len(b) >= outputBuffer && i.ctx.Err() != nil {
+func (s screen) Write(b []byte) (int, error) {
+	if len(b) >= outputBuffer && s.ctx.Err() != nil {
 		return 0, errInterrupted
 	}
-	return i.w.Write(b)
+	s.diag.endProgress()
+	return s.w.Write(b)
 }
 
 func (o *output) check(err error) {
@@ -87,50 +87,6 @@ func (j joined) MarshalJSON() ([]byte, error) {
 		members = append(members, object[1:len(object)-1])
 	}
 	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(","))), nil
-}
-
-// A table is rows of cells under a heading, in aligned columns.
-type table struct {
-	indent string
-	rows   [][]string
-}
-
-func newTable(heading ...string) *table { return &table{rows: [][]string{heading}} }
-
-// add appends a row. An empty cell shows as "-", which keeps columns apart for awk.
-func (t *table) add(cells ...string) {
-	for i, cell := range cells {
-		if cells[i] = mad.Printable(cell); cell == "" {
-			cells[i] = "-"
-		}
-	}
-	t.rows = append(t.rows, cells)
-}
-
-// table prints t, with its columns of numbers flush right.
-func (o *output) table(t *table) {
-	widths, hasText := make([]int, len(t.rows[0])), make([]bool, len(t.rows[0]))
-	for n, row := range t.rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
-			hasText[i] = hasText[i] || n > 0 && strings.Trim(cell, "0123456789") != "" && cell != "-"
-		}
-	}
-	var line []byte
-	for _, row := range t.rows {
-		line = append(line[:0], t.indent...)
-		for i, cell := range row {
-			switch {
-			case !hasText[i]:
-				line = fmt.Appendf(line, "%*s  ", widths[i], cell)
-			case i < len(row)-1:
-				line = fmt.Appendf(line, "%-*s  ", widths[i], cell)
-			default:
-				line = append(line, cell+"  "...)
-			}
-		}
-		_, _ = o.Write(append(line[:len(line)-2], '\n'))
-	}
 }
 
 // count returns "1 link" or "2 links".

@@ -4,295 +4,293 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
+	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
 )
-
-type perfFlags struct {
-	reset, fec bool
-	interval   time.Duration
-}
-
-func (a *app) perfCommand() *cobra.Command {
-	var f perfFlags
-	cmd := &cobra.Command{
-		Use:   "perf TARGET [PORT]",
-		Short: "Read port counters",
-		Long: `Read the counters of a port, each in the widest form that the port has.
-PortXmitData and PortRcvData are in bytes.
-
-` + targetHelp + `
-Without PORT: the port of an adapter, or every port of a switch or host. Port 255
-is the sum of all.`,
-		Example: `  ibwire --sim fattree:8 perf leaf0
-  ibwire --sim fattree:8 perf host3 --json
-  ibwire --sim fattree:8 perf leaf0 --interval 1s
-  ibwire --sim fattree:8 perf leaf0 5 --reset`,
-		Args:              takes(1, 2),
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	cmd.RunE = a.runs(func(ctx context.Context, args []string) error {
-		switch {
-		case cmd.Flags().Changed("interval") && f.interval <= 0:
-			return usagef("--interval must be more than 0")
-		case f.interval > 0 && (f.reset || f.fec):
-			return usagef("--interval goes with neither --reset nor --fec")
-		}
-		return a.perf(ctx, args, &f)
-	})
-	cmd.Flags().BoolVar(&f.reset, "reset", false, "clear the counters once all of them have been printed")
-	cmd.Flags().BoolVar(&f.fec, "fec", false, "read the error correction counters instead")
-	cmd.Flags().DurationVar(&f.interval, "interval", 0, "read twice, this `DURATION` apart, and print the growth per second")
-	return cmd
-}
-
-func (a *app) perf(ctx context.Context, args []string, f *perfFlags) error {
-	target, err := parseTarget(args[0])
-	if err != nil {
-		return err
-	}
-	r := &perfRun{app: a, perfFlags: f}
-	if len(args) == 2 {
-		n, err := parseNumber("PORT", args[1], 8)
-		if err != nil {
-			return err
-		}
-		r.ports = []mad.PortNum{mad.PortNum(n)}
-	}
-	t, finder, err := a.connectFabric(ctx)
-	if err != nil {
-		return err
-	}
-	runs, unseen := r.findAll(ctx, finder, target)
-	if runs == nil && errors.Is(unseen, errors.ErrUnsupported) {
-		return fmt.Errorf("%w\nwith a LID and a PORT, perf needs no subnet management", unseen)
-	} else if runs == nil {
-		return unseen
-	}
-	client, err := pma.NewClient(ctx, t, &pma.Config{Agent: a.briefAgent()})
-	if err != nil {
-		return err
-	}
-	a.onClose(client.Close)
-
-	// The ports of a host share one interval.
-	readings, errs := make([][]reading, len(runs)), make([]error, len(runs))
-	for i, r := range runs {
-		if r.client = client.WithKey(a.classKey(mad.ClassPerf, r.addr, 0)); !f.fec {
-			readings[i], errs[i] = r.read(ctx, r.ports)
-		}
-	}
-	if f.interval > 0 && len(slices.Concat(readings...)) > 0 {
-		if err := pause(ctx, f.interval); err != nil {
-			return err
-		}
-	}
-	for i, r := range runs {
-		if (len(runs) > 1 || unseen != nil) && !a.flags.json {
-			a.out.linef("%v:", r.at)
-		}
-		if f.fec {
-			errs[i] = r.runFEC(ctx, t)
-		} else {
-			errs[i] = r.finish(ctx, readings[i], errs[i])
-		}
-	}
-	if err = errors.Join(append(errs, unseen)...); err != nil && slices.Contains(errs, nil) && ctx.Err() == nil {
-		return statusError{exitPartial, err}
-	}
-	return err
-}
-
-// finish prints the first readings, which ended with err, or else their growth.
-func (r *perfRun) finish(ctx context.Context, readings []reading, err error) error {
-	if r.interval > 0 {
-		var laterErr error
-		readings, laterErr = r.growthSince(ctx, readings)
-		err = errors.Join(err, laterErr)
-	}
-	r.print(readings)
-	err = errors.Join(err, r.clearPrinted(portsOf(readings), func(port mad.PortNum) error { return r.clear(ctx, port) }))
-	if err != nil && len(readings) > 0 && len(r.ports) > 1 && ctx.Err() == nil {
-		return partialf("%w\nread %d of %s", err, len(readings), count(len(r.ports), "port"))
-	}
-	return err
-}
 
 // A perfRun is one run of perf, on the ports behind one LID.
 type perfRun struct {
 	*app
-	*perfFlags
-	client *pma.Client
+	reset, fec bool
+	interval   time.Duration
+	ports      []mad.PortNum
+
 	at     fabric.Endpoint // if it is one of a host's ports
 	addr   umad.Addr
-	ports  []mad.PortNum
-	locate func() (fabric.Location, error) // sends SMPs, so it is called only when needed
-}
+	client *pma.Client
+	// These send SMPs, and so are called only when needed.
+	locate func() (fabric.Location, error)
+	subnet func() (*smp.Client, error)
 
-// findAll returns a run for each port of a host, and otherwise r alone. With runs, an error says that the
-// host may have more, or which of its ports cannot be asked.
-func (r *perfRun) findAll(ctx context.Context, finder *fabric.Client, target fabric.Target) (runs []*perfRun, err error) {
-	var ports []fabric.Location
-	if target.Name != "" {
-		ports, err = finder.ResolveAll(ctx, target)
-		r.diag.endProgress()
-		switch {
-		case ports == nil:
-			return nil, err
-		case r.reset && err != nil:
-			return nil, fmt.Errorf("nothing was cleared, as not all of %v may have been seen; give its ports by GUID: %w", target, err)
-		case r.reset && hasNamesakes(ports):
-			return nil, fmt.Errorf("nothing was cleared, as %v has adapters with the same description, and may be two hosts; give its ports by GUID", target)
-		case len(ports) > 1 && r.ports != nil:
-			return nil, usagef("%v is a host with %d ports; with PORT, name one of its adapters", target, len(ports))
-		}
-	}
-	if ports == nil || r.reset && len(ports) == 1 { // a change has a stricter search of its own
-		if err := r.find(ctx, finder, target); err != nil {
-			return nil, err
-		}
-		return []*perfRun{r}, nil
-	}
-	for _, port := range ports {
-		run := *r
-		run.at = port.Endpoint
-		switch failure := run.find(ctx, finder, fabric.Target{Route: port.Route}); {
-		case failure == nil:
-			runs = append(runs, &run)
-		case r.reset:
-			return nil, failure
-		default:
-			err = errors.Join(err, failure)
-		}
-	}
-	return runs, err
-}
-
-// hasNamesakes reports whether two adapters have one description and no mapped name, as in hosts that were cloned.
-func hasNamesakes(ports []fabric.Location) bool {
-	seen := map[string]mad.GUID{}
-	for _, port := range ports {
-		at := port.Endpoint
-		if other, ok := seen[at.NodeDescription]; ok && other != at.NodeGUID && at.Name == "" {
-			return true
-		}
-		seen[at.NodeDescription] = at.NodeGUID
-	}
-	return false
-}
-
-// find fills in the address, and the ports if none was given.
-func (r *perfRun) find(ctx context.Context, finder *fabric.Client, target fabric.Target) (err error) {
-	// A LID is printed as itself, so whoever answers to it is the node that was meant.
-	if r.reset && target.LID == 0 {
-		at, err := finder.ResolveForChange(ctx, target)
-		// Only the SA can find an alias GUID, or any GUID for a port that cannot send SMPs.
-		needsSA := target.Name == "" && (errors.Is(err, fabric.ErrNotFound) || errors.Is(err, errors.ErrUnsupported))
-		if err == nil {
-			target = fabric.Target{Route: at.Route}
-		} else if !needsSA {
-			return err
-		}
-	}
-	if r.addr, err = r.addressOf(ctx, finder, target); err != nil {
-		return err
-	}
-	r.locate = sync.OnceValues(func() (fabric.Location, error) { return finder.Resolve(ctx, fabric.Target{LID: r.addr.LID}) })
-	if r.ports == nil {
-		var at fabric.Location
-		at, err = r.locate()
-		r.ports = at.Ports()
-	}
-	return err
-}
-
-// eachPort goes on past a port that is refused, but not past silence.
-func eachPort(ports []mad.PortNum, do func(mad.PortNum) error) (all error) {
-	for _, port := range ports {
-		err := do(port)
-		all = errors.Join(all, err)
-		if _, refused := errors.AsType[mad.StatusError](err); err != nil && !refused {
-			break
-		}
-	}
-	return all
-}
-
-// clearPrinted serves --reset. It waits until the output has been written, so that no count is lost unseen.
-func (r *perfRun) clearPrinted(ports []mad.PortNum, clearPort func(mad.PortNum) error) error {
-	if !r.reset {
-		return nil
-	}
-	if r.out.flush() != nil {
-		return errors.New("no counter was cleared, as their values could not be written out")
-	}
-	return eachPort(ports, clearPort)
+	readings []reading
+	err      error // of all that went wrong so far
 }
 
 // A reading is the counters of one port, or with seconds their growth in that time.
 type reading struct {
 	port     mad.PortNum
+	covers   []mad.PortNum // the ports whose counters it shows in full, which --reset may clear
 	counters pma.Counters
+	fec      pma.FECCounters
 	time     time.Time
 	seconds  float64
 	wasReset bool // someone cleared a counter in those seconds
 }
 
-func portsOf(readings []reading) (ports []mad.PortNum) {
-	for _, r := range readings {
-		ports = append(ports, r.port)
-	}
-	return ports
-}
+func (a *app) perf(c *command) action {
+	c.Long = `Read the counters of a port, each in the widest form that the port has.
+PortXmitData and PortRcvData are in bytes.
 
-func (r *perfRun) read(ctx context.Context, ports []mad.PortNum) (readings []reading, _ error) {
-	err := eachPort(ports, func(port mad.PortNum) error {
-		counters, err := r.client.Counters(ctx, r.addr, port)
-		if port == pma.AllPorts && errors.Is(err, errors.ErrUnsupported) {
-			at, unknown := r.locate()
-			if unknown != nil {
-				return fmt.Errorf("the agent cannot select all ports at once, and their number is unknown: %w", unknown)
+` + targetHelp + `
+Without PORT: the port of an adapter, or every port of a switch or host. Port 255
+is the sum of all.`
+	c.Example = `  ibwire --sim fattree:8 perf leaf0
+  ibwire --sim fattree:8 perf host3 --json
+  ibwire --sim fattree:8 perf leaf0 --interval 1s
+  ibwire --sim fattree:8 perf leaf0 5 --reset`
+	r := &perfRun{app: a}
+	c.Flags().BoolVar(&r.reset, "reset", false, "clear the counters once all of them have been printed")
+	c.Flags().BoolVar(&r.fec, "fec", false, "read the error correction counters instead")
+	c.Flags().DurationVar(&r.interval, "interval", 0, "read twice, this `DURATION` apart, and print the growth per second")
+	return func(ctx context.Context, args []string) error {
+		switch {
+		case c.given("interval") && r.interval <= 0:
+			return usagef("--interval must be more than 0")
+		case r.interval > 0 && (r.reset || r.fec):
+			return usagef("--interval goes with neither --reset nor --fec")
+		case len(args) == 2:
+			n, err := parseNumber("PORT", args[1], 8)
+			if err != nil {
+				return err
 			}
-			counters, err = r.client.Total(ctx, r.addr, at.NumPorts)
+			r.ports = []mad.PortNum{mad.PortNum(n)}
 		}
-		if err == nil {
-			readings = append(readings, reading{port: port, counters: counters, time: time.Now()})
+		finder, err := a.connectFabric(ctx)
+		if err != nil {
+			return err
 		}
-		return err
-	})
-	return readings, err
+		switch runs, err := r.findAll(ctx, finder, a.targets[0]); {
+		case runs != nil:
+			return r.runAll(ctx, runs, err)
+		case errors.Is(err, errors.ErrUnsupported):
+			return fmt.Errorf("%w\nwith a LID and a PORT, perf needs no subnet management", err)
+		default:
+			return err
+		}
+	}
 }
 
-func (r *perfRun) clear(ctx context.Context, port mad.PortNum) error {
-	err := r.client.Reset(ctx, r.addr, port)
-	if port != pma.AllPorts || !errors.Is(err, errors.ErrUnsupported) {
+// findAll returns a run for each port of a host, and otherwise one. With runs, an error says that the
+// host may have more, or which of its ports cannot be asked.
+func (r *perfRun) findAll(ctx context.Context, finder *fabric.Client, target fabric.Target) (runs []*perfRun, err error) {
+	var ports []fabric.Location
+	switch {
+	case r.reset && target.LID == 0: // a LID is printed as itself, so whoever answers to it is the node that was meant
+		ports, err = finder.ResolveAllForChange(ctx, target)
+		// Only the SA can find an alias GUID, or any GUID for a port that cannot send SMPs.
+		if target.Name == "" && (errors.Is(err, fabric.ErrNotFound) || errors.Is(err, errors.ErrUnsupported)) {
+			err = nil
+		} else if err != nil {
+			err = fmt.Errorf("nothing was cleared: %w", err)
+		}
+	case target.Name != "":
+		ports, err = finder.ResolveAll(ctx, target)
+	}
+	switch {
+	case ports == nil && err == nil:
+		return r.find(ctx, finder, target, fabric.Endpoint{})
+	case len(ports) > 1 && r.ports != nil:
+		return nil, usagef("%v is a host with %d ports; with PORT, name one of its adapters", target, len(ports))
+	}
+	for _, port := range ports {
+		run, failure := r.find(ctx, finder, fabric.Target{Route: port.Route}, port.Endpoint)
+		if failure != nil && r.reset {
+			return nil, failure
+		}
+		runs, err = append(runs, run...), errors.Join(err, failure)
+	}
+	return runs, err
+}
+
+// find returns a copy of r with the address of a target, and with its ports if none was given.
+func (r perfRun) find(ctx context.Context, finder *fabric.Client, target fabric.Target, at fabric.Endpoint) (_ []*perfRun, err error) {
+	if r.addr, err = finder.ResolveAddr(ctx, target); err != nil {
+		return nil, err
+	}
+	r.at = at
+	r.locate = sync.OnceValues(func() (fabric.Location, error) { return finder.Resolve(ctx, fabric.Target{LID: r.addr.LID}) })
+	r.subnet = sync.OnceValues(func() (*smp.Client, error) { return r.smpClient(ctx) })
+	if r.ports == nil {
+		located, err := r.locate()
+		if err != nil {
+			return nil, err
+		}
+		r.ports = located.Ports()
+	}
+	return []*perfRun{&r}, nil
+}
+
+func (r *perfRun) smpClient(ctx context.Context) (*smp.Client, error) {
+	at, err := r.locate()
+	if err != nil {
+		return nil, err
+	}
+	c, err := smp.NewClient(ctx, r.port, &smp.Config{Agent: r.briefAgent(), MKey: at.MKey})
+	if err == nil {
+		r.onClose(c.Close)
+	}
+	return c, err
+}
+
+// runAll has the ports of a host share one interval. unseen says why there may be more of them.
+func (r *perfRun) runAll(ctx context.Context, runs []*perfRun, unseen error) error {
+	r.diag.endProgress()
+	client, err := pma.NewClient(ctx, r.port, &pma.Config{Agent: r.briefAgent()})
+	if err != nil {
 		return err
 	}
-	at, err := r.locate()
-	for i := uint8(1); err == nil && i <= at.NumPorts; i++ {
-		err = r.client.Reset(ctx, r.addr, mad.PortNum(i))
+	r.onClose(client.Close)
+	for _, run := range runs {
+		run.client = client.WithKey(r.classKey(mad.ClassPerf, run.addr, 0))
+		run.read(ctx, run.ports)
+	}
+	if r.interval > 0 && slices.ContainsFunc(runs, func(run *perfRun) bool { return run.readings != nil }) {
+		if err := pause(ctx, r.interval); err != nil {
+			return err
+		}
+	}
+	errs := make([]error, len(runs))
+	for i, run := range runs {
+		if (len(runs) > 1 || unseen != nil) && !r.flags.json {
+			r.out.linef("%v:", run.at)
+		}
+		errs[i] = run.finish(ctx)
+	}
+	if err = errors.Join(append(errs, unseen)...); err != nil && slices.Contains(errs, nil) && ctx.Err() == nil {
+		return partialf("%w", err)
 	}
 	return err
 }
 
-// growthSince reads the ports again.
-func (r *perfRun) growthSince(ctx context.Context, earlier []reading) ([]reading, error) {
-	ports := portsOf(earlier)
-	later, err := r.read(ctx, ports)
-	for i := range later {
-		now, then := &later[i], earlier[slices.Index(ports, later[i].port)]
+// eachPort goes on past a port that is refused, but not past silence.
+func (r *perfRun) eachPort(ports []mad.PortNum, do func(mad.PortNum) error) {
+	for _, port := range ports {
+		err := do(port)
+		r.err = errors.Join(r.err, err)
+		if _, refused := errors.AsType[mad.StatusError](err); err != nil && !refused {
+			return
+		}
+	}
+}
+
+func (r *perfRun) read(ctx context.Context, ports []mad.PortNum) {
+	r.readings = nil
+	r.eachPort(ports, func(port mad.PortNum) (err error) {
+		p := reading{port: port, covers: []mad.PortNum{port}}
+		if r.fec {
+			err = r.readFEC(ctx, &p)
+		} else if p.counters, err = r.client.Counters(ctx, r.addr, port); port == pma.AllPorts && errors.Is(err, errors.ErrUnsupported) {
+			err = r.readTotal(ctx, &p)
+		}
+		if p.time = time.Now(); err == nil {
+			r.readings = append(r.readings, p)
+		}
+		return err
+	})
+}
+
+func (r *perfRun) readTotal(ctx context.Context, p *reading) error {
+	at, err := r.locate()
+	if err != nil {
+		return fmt.Errorf("the agent cannot select all ports at once, and their number is unknown: %w", err)
+	}
+	p.covers = nil
+	for i := range mad.PortNum(at.NumPorts) {
+		p.covers = append(p.covers, i+1)
+	}
+	p.counters, err = r.client.Total(ctx, r.addr, at.NumPorts)
+	return err
+}
+
+func (r *perfRun) readFEC(ctx context.Context, p *reading) (err error) {
+	// Without a way to send SMPs, the agents that have only one layout can still be read.
+	subnet, noSubnet := r.subnet()
+	at, _ := r.locate()
+	switch p.fec, err = r.client.FECCounters(ctx, r.addr, p.port, subnet, at.Route); {
+	case errors.Is(err, pma.ErrFECLayout):
+		p.covers = nil
+	case err != nil:
+		return errors.Join(err, noSubnet)
+	}
+	return nil
+}
+
+// finish prints the readings, or else their growth, and serves --reset.
+func (r *perfRun) finish(ctx context.Context) error {
+	if r.interval > 0 {
+		r.readGrowth(ctx)
+	}
+	r.print()
+	var shown, unsettled []mad.PortNum
+	for _, p := range r.readings {
+		if shown = append(shown, p.covers...); p.covers == nil {
+			unsettled = append(unsettled, p.port)
+		}
+	}
+	if r.reset {
+		r.clear(ctx, shown)
+	}
+	if unsettled != nil {
+		r.err = errors.Join(r.err, fmt.Errorf(
+			"the FECModeActive of port %s does not settle the layout, so only two counters are shown and none is cleared\n"+
+				"if you know the layout: ibwire get perf PortExtendedSpeedsCountersRSFEC %v PortSelect=%d",
+			listCell(unsettled), r.addr.LID, unsettled[0]))
+	}
+	switch {
+	case r.err == nil || r.readings == nil || len(r.ports) == 1 && unsettled == nil || ctx.Err() != nil:
+		return r.err
+	case len(r.readings) < len(r.ports):
+		return partialf("%w\nread %d of %s", r.err, len(r.readings), count(len(r.ports), "port"))
+	}
+	return partialf("%w", r.err)
+}
+
+// readGrowth reads again the ports that answered.
+func (r *perfRun) readGrowth(ctx context.Context) {
+	var ports []mad.PortNum
+	earlier := r.readings
+	for _, p := range earlier {
+		ports = append(ports, p.port)
+	}
+	r.read(ctx, ports)
+	for i := range r.readings {
+		now := &r.readings[i]
+		then := earlier[slices.Index(ports, now.port)]
 		now.seconds = now.time.Sub(then.time).Seconds()
 		if now.counters, now.wasReset = now.counters.Since(then.counters); now.wasReset {
 			r.diag.printf("warning: counters of port %d were reset meanwhile, so its rates may be too low", now.port)
 		}
 	}
-	return later, err
+}
+
+// clear waits until the output has been written, so that no count is lost unseen.
+func (r *perfRun) clear(ctx context.Context, ports []mad.PortNum) {
+	if r.out.flush() != nil {
+		r.err = errors.Join(r.err, errors.New("no counter was cleared, as their values could not be written out"))
+		return
+	}
+	r.eachPort(ports, func(port mad.PortNum) error {
+		if r.fec {
+			return r.client.Do(ctx, mad.MethodSet, r.addr, 0, &pma.PortExtendedSpeedsCounters{PortSelect: port, CounterSelect: math.MaxUint64})
+		}
+		return r.client.Reset(ctx, r.addr, port)
+	})
 }

@@ -11,54 +11,43 @@ import (
 
 // perfPortJSON starts each line that perf prints as JSON.
 type perfPortJSON struct {
-	LID     mad.LID
-	PortNum mad.PortNum
-	Seconds float64 `json:",omitzero"`
+	LID           mad.LID
+	PortNum       mad.PortNum
+	Seconds       float64 `json:",omitzero"`
+	Layout        string  `json:",omitzero"`
+	FECModeActive *uint16 `json:",omitzero"`
 }
 
-// trafficCounters have a column each in a table of ports.
-var trafficCounters = []pma.Counter{pma.PortXmitData, pma.PortRcvData, pma.PortXmitPkts, pma.PortRcvPkts, pma.PortXmitWait}
-
-func (r *perfRun) print(readings []reading) {
-	var unit, inWords string
-	if r.interval > 0 {
-		unit, inWords = "/s", ", per second"
-	}
+func (r *perfRun) print() {
 	switch {
 	case r.flags.json:
-		for _, p := range readings {
-			r.out.json(joined{perfPortJSON{r.addr.LID, p.port, p.seconds}, p.json()})
+		for _, p := range r.readings {
+			r.out.json(r.json(p))
 		}
-	case len(readings) == 1 || r.reset: // a table of ports leaves some counters out
-		for _, p := range readings {
-			t := newTable("Counter", fmt.Sprintf("LID %d port %d%s", r.addr.LID, p.port, inWords))
-			for counter := range p.counters.All() {
-				t.add(counter.String(), p.text(counter))
-			}
-			r.out.table(t)
+	case len(r.readings) <= 1 || r.reset: // a table of ports leaves some counters out
+		for _, p := range r.readings {
+			r.printPort(p)
 		}
-	case len(readings) > 1:
-		heading := []string{"Port"}
-		for _, counter := range trafficCounters {
-			heading = append(heading, counter.String()+unit)
-		}
-		t := newTable(append(heading, "Errors"+unit)...)
-		for _, p := range readings {
-			cells := []string{fmt.Sprint(p.port)}
-			for _, counter := range trafficCounters {
-				cells = append(cells, p.text(counter))
-			}
-			t.add(append(cells, cmp.Or(p.errorsText(), "none"))...)
-		}
-		r.out.table(t)
+	case r.fec:
+		printTable(r.app, r.readings, "Port FECModeActive Layout SyncHeaderErrors UnknownBlocks CorrectableBlocks UncorrectableBlocks", addFEC)
+	default:
+		r.printTraffic()
 	}
 }
 
-func (p *reading) json() (parts joined) {
-	if p.seconds == 0 {
-		return joined{p.counters}
+func (r *perfRun) json(p reading) joined {
+	port := perfPortJSON{LID: r.addr.LID, PortNum: p.port, Seconds: p.seconds, FECModeActive: p.fec.FECModeActive}
+	if r.fec {
+		layout, fields := p.layout()
+		if port.Layout = layout; fields != nil {
+			return joined{port, fields}
+		}
+		return joined{port, struct{ SyncHeaderErrorCounter, UnknownBlockCounter uint16 }{p.fec.SyncHeaderErrorCounter, p.fec.UnknownBlockCounter}}
 	}
-	saturated := []string{}
+	if p.seconds == 0 {
+		return joined{port, p.counters}
+	}
+	parts, saturated := joined{port}, []string{}
 	for counter, grew := range p.counters.All() {
 		parts = append(parts, map[string]float64{counter.String(): float64(grew) / p.seconds})
 		if p.counters.Saturated(counter) {
@@ -71,22 +60,54 @@ func (p *reading) json() (parts joined) {
 	}{saturated, p.wasReset})
 }
 
+func (r *perfRun) printPort(p reading) {
+	if !r.fec {
+		heading := fmt.Sprintf("LID %d port %d", r.addr.LID, p.port)
+		if r.interval > 0 {
+			heading += ", per second"
+		}
+		t := newTable("Counter", heading)
+		for counter := range p.counters.All() {
+			t.add(counter.String(), p.text(counter))
+		}
+		r.out.table(t)
+		return
+	}
+	layout, fields := p.layout()
+	r.out.linef("LID %v port %d, FECModeActive %s, layout %s", r.addr.LID, p.port, cmp.Or(p.modeText(), "not reported"), layout)
+	if fields != nil {
+		r.printAttribute(fields, "")
+	} else {
+		r.out.linef("SyncHeaderErrorCounter: %d", p.fec.SyncHeaderErrorCounter)
+		r.out.linef("UnknownBlockCounter:    %d", p.fec.UnknownBlockCounter)
+	}
+}
+
+func (r *perfRun) printTraffic() {
+	heading := "Port PortXmitData/s PortRcvData/s PortXmitPkts/s PortRcvPkts/s PortXmitWait/s Errors/s"
+	if r.interval == 0 {
+		heading = strings.ReplaceAll(heading, "/s", "")
+	}
+	printTable(r.app, r.readings, heading, func(t *table, p reading) {
+		t.add(fmt.Sprint(p.port), p.text(pma.PortXmitData), p.text(pma.PortRcvData), p.text(pma.PortXmitPkts), p.text(pma.PortRcvPkts),
+			p.text(pma.PortXmitWait), cmp.Or(p.errorsText(), "none"))
+	})
+}
+
 // text is empty for a counter that the port lacks.
-func (p *reading) text(counter pma.Counter) (text string) {
-	switch value, ok := p.counters.Value(counter); {
+func (p *reading) text(counter pma.Counter) string {
+	value, ok := p.counters.Value(counter)
+	text := fmt.Sprint(value)
+	if p.seconds != 0 {
+		text = rateCell(float64(value) / p.seconds)
+	}
+	switch {
 	case !ok:
 		return ""
-	case p.seconds == 0:
-		text = fmt.Sprint(value)
-	case float64(value) < 100*p.seconds:
-		text = fmt.Sprintf("%.3g", float64(value)/p.seconds)
-	default:
-		text = fmt.Sprintf("%.0f", float64(value)/p.seconds)
-	}
-	if p.counters.Saturated(counter) {
-		text += " (saturated)"
-	} else if p.counters.Underflowed(counter) {
-		text += " (underflowed)"
+	case p.counters.Saturated(counter):
+		return text + " (saturated)"
+	case p.counters.Underflowed(counter):
+		return text + " (underflowed)"
 	}
 	return text
 }
@@ -100,4 +121,32 @@ func (p *reading) errorsText() string {
 		}
 	}
 	return strings.Join(parts, ", ")
+}
+
+func addFEC(t *table, p reading) {
+	var correctable, uncorrectable string
+	if mended, lost, known := p.fec.Totals(); known {
+		correctable, uncorrectable = mended.String(), lost.String()
+	}
+	layout, _ := p.layout()
+	t.add(fmt.Sprint(p.port), p.modeText(), layout, fmt.Sprint(p.fec.SyncHeaderErrorCounter), fmt.Sprint(p.fec.UnknownBlockCounter),
+		correctable, uncorrectable)
+}
+
+// layout names the layout of the FEC counters, and returns their fields if that is known.
+func (p *reading) layout() (string, mad.Attribute) {
+	switch {
+	case p.fec.RSFEC != nil:
+		return "RSFEC", p.fec.RSFEC
+	case p.fec.Plain != nil:
+		return "Plain", p.fec.Plain
+	}
+	return "Unknown", nil
+}
+
+func (p *reading) modeText() string {
+	if p.fec.FECModeActive == nil {
+		return ""
+	}
+	return fmt.Sprint(*p.fec.FECModeActive)
 }

@@ -8,27 +8,24 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/ibping"
 	"github.com/ibwire/ibwire/internal/echo"
+	"github.com/ibwire/ibwire/internal/localport"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
 
-type pingFlags struct {
+// A pinger speaks our own echo protocol, or that of the stock ibping.
+type pinger struct {
+	*app
 	size, count int
 	interval    time.Duration
-	serve       bool
 	ibping      bool
 }
 
-func (a *app) pingCommand() *cobra.Command {
-	var flags pingFlags
-	cmd := &cobra.Command{
-		Use:   "ping {TARGET | --serve}",
-		Short: "Send bytes to a port and check that they come back",
-		Long: `Send bytes to a port that runs "ibwire ping --serve", and check what comes back.
+func (a *app) ping(c *command) action {
+	c.Long = `Send bytes to a port that runs "ibwire ping --serve", and check what comes back.
 More than one MAD holds goes by RMPP. With --sim every port answers.
 
 With --ibping it speaks the protocol of the stock ibping instead, in either role:
@@ -40,74 +37,129 @@ On RoCE it must be a GID.
 With --rmpp kernel and no --timeout, a long ping waits from 10 s up, by its size.
 
 The exit status is 1 if no ping came back or any came back changed, and 3 if
-only some came back.`,
-		Example: `  ibwire --sim fattree:8 ping host9
+only some came back.`
+	c.Example = `  ibwire --sim fattree:8 ping host9
   ibwire --sim fattree:8 --faults loss=0.05 ping host9 --size 100000 --count 1
   ibwire --sim fattree:8 ping --ibping host9
-  ibwire ping --serve`,
-		Args:              takes(0, 1),
-		ValidArgsFunction: cobra.NoFileCompletions,
-	}
-	cmd.RunE = a.runs(func(ctx context.Context, args []string) error {
+  ibwire ping --serve`
+	p := &pinger{app: a}
+	c.Flags().IntVarP(&p.size, "size", "s", 64, "send this many `BYTES`, up to 32 MiB")
+	c.Flags().IntVarP(&p.count, "count", "c", 3, "send `N` pings; 0 goes on until interrupted")
+	c.Flags().DurationVarP(&p.interval, "interval", "i", 200*time.Millisecond, "wait this `DURATION` between pings")
+	c.Flags().BoolVar(&p.ibping, "ibping", false, "speak the protocol of the stock ibping")
+	serve := c.Flags().Bool("serve", false, "answer pings until interrupted")
+	return func(ctx context.Context, args []string) error {
 		switch {
-		case flags.serve == (len(args) == 1):
+		case *serve == (len(args) == 1):
 			return usagef("ping takes either a TARGET or --serve")
-		case flags.ibping && cmd.Flags().Changed("size"):
+		case p.ibping && c.given("size"):
 			return usagef("--size does not go with --ibping, whose pings carry no bytes")
-		case flags.serve:
-			return a.servePings(ctx, flags.protocol())
-		case flags.size < 0 || flags.size > echo.MaxSize:
+		case *serve && a.flags.sim != "":
+			return usagef("no other program can reach a --sim fabric, and every port in it answers 'ping TARGET';\n" +
+				"to serve in a shared one, use 'sim serve' and --ibsim")
+		case *serve:
+			return p.serve(ctx)
+		case p.size < 0 || p.size > echo.MaxSize:
 			return usagef("--size must be from 0 to %d", echo.MaxSize)
-		case flags.count < 0 || flags.interval < 0:
+		case p.count < 0 || p.interval < 0:
 			return usagef("--count and --interval must not be negative")
 		}
-		return a.ping(ctx, args[0], flags)
-	})
-	cmd.Flags().IntVarP(&flags.size, "size", "s", 64, "send this many `BYTES`, up to 32 MiB")
-	cmd.Flags().IntVarP(&flags.count, "count", "c", 3, "send `N` pings; 0 goes on until interrupted")
-	cmd.Flags().DurationVarP(&flags.interval, "interval", "i", 200*time.Millisecond, "wait this `DURATION` between pings")
-	cmd.Flags().BoolVar(&flags.serve, "serve", false, "answer pings until interrupted")
-	cmd.Flags().BoolVar(&flags.ibping, "ibping", false, "speak the protocol of the stock ibping")
-	return cmd
+		return p.run(ctx)
+	}
 }
 
-func (f pingFlags) protocol() pingProtocol {
-	if f.ibping {
-		return stockProtocol{}
+// listen answers pings on t. An empty host means this machine's name.
+func (p *pinger) listen(ctx context.Context, t umad.Transport, host string, onPing func()) (server *umad.Agent, err error) {
+	if p.ibping {
+		cfg := ibping.ServerConfig{Agent: p.agent, Host: host, IsSM: p.flags.ibsim, OnPing: func(umad.Addr) { onPing() }}
+		server, err = ibping.Serve(ctx, t, &cfg)
+	} else {
+		server, err = echo.Serve(ctx, t, &echo.Config{Agent: p.agent, IsSM: p.flags.ibsim, OnPing: onPing})
 	}
-	return echoProtocol{f.size}
+	if err == nil {
+		p.onClose(server.Close)
+	}
+	return server, err
 }
 
-func (a *app) servePings(ctx context.Context, protocol pingProtocol) error {
-	if a.flags.sim != "" {
-		return usagef("no other program can reach a --sim fabric, and every port in it answers 'ping TARGET';\nto serve in a shared one, use 'sim serve' and --ibsim")
-	}
-	t, err := a.connectFor(ctx, untilStopped)
+func (p *pinger) serve(ctx context.Context) error {
+	t, err := p.connect(ctx)
 	if err != nil {
 		return err
 	}
 	var answered atomic.Int64
-	server, err := protocol.serve(ctx, t, pingServer{agent: a.agent, isSM: a.flags.ibsim, onPing: func() { answered.Add(1) }})
+	server, err := p.listen(ctx, t, "", func() { answered.Add(1) })
 	if err != nil {
 		return err
 	}
-	a.onClose(server.Close)
 	port, err := t.Info(ctx)
 	if err != nil {
 		return err
 	}
-	where := umad.Addr{LID: port.LID}
-	if len(port.GIDs) > 0 {
-		where.GRH.RemoteGID = port.GIDs[0]
-	}
-	a.diag.printf("answering pings on %s port %d, at %v", port.Device, port.Port, where)
+	where := umad.Addr{LID: port.LID, GRH: umad.GRH{RemoteGID: firstGID(port)}}
+	p.diag.printf("answering pings on %s port %d, at %v", port.Device, port.Port, where)
 	select {
 	case <-ctx.Done():
-		a.diag.printf("answered %s", count(int(answered.Load()), "ping"))
+		p.diag.printf("answered %s", count(int(answered.Load()), "ping"))
 		return nil
 	case <-server.Done():
 		return server.Err()
 	}
+}
+
+// find returns the target's address. In a simulated fabric it also has the target answer pings.
+func (p *pinger) find(ctx context.Context) (umad.Addr, error) {
+	finder, err := p.connectFabric(ctx)
+	if err != nil {
+		return umad.Addr{}, err
+	}
+	addr, err := finder.ResolveAddr(ctx, p.targets[0])
+	if err != nil || p.simulator == nil {
+		return addr, err
+	}
+	at, err := finder.Resolve(ctx, fabric.Target{LID: addr.LID})
+	if err != nil {
+		return addr, err
+	}
+	t, err := p.openSimulated(at.Endpoint.PortGUID)
+	if err != nil {
+		return addr, err
+	}
+	p.onClose(t.Close)
+	_, err = p.listen(ctx, t, cmp.Or(at.Endpoint.NodeDescription, "unnamed"), func() {})
+	return addr, err
+}
+
+// dial returns a function that sends one ping. Only the reply of the stock protocol has a Host.
+func (p *pinger) dial(ctx context.Context, to umad.Addr, cfg umad.Config) (func() (ibping.Reply, error), error) {
+	if p.ibping {
+		client, err := ibping.NewClient(ctx, p.port, &ibping.Config{Agent: cfg})
+		if err != nil {
+			return nil, err
+		}
+		p.onClose(client.Close)
+		p.size = 0
+		return func() (ibping.Reply, error) { return client.Ping(ctx, to) }, nil
+	}
+	client, err := echo.NewClient(ctx, p.port, &echo.Config{Agent: cfg})
+	if err != nil {
+		return nil, err
+	}
+	p.onClose(client.Close)
+	if p.agent.Timeout == 0 && p.size > echo.MaxInOneMAD {
+		ctx = umad.WithTries(ctx, umad.Tries{TransferTimeout: echoTime(p.size)})
+	}
+	return func() (ibping.Reply, error) {
+		took, err := client.Ping(ctx, to, p.size)
+		return ibping.Reply{RoundTrip: took}, err
+	}, nil
+}
+
+// echoTime is how long size bytes may take to come back where the kernel does
+// RMPP, and takes 2 s to repeat each lost segment.
+func echoTime(size int) time.Duration {
+	const perByte, lossPerByte, mostLoss = 10 * time.Microsecond, 200 * time.Microsecond, 30 * time.Second
+	return 10*time.Second + time.Duration(size)*perByte + min(time.Duration(size)*lossPerByte, mostLoss)
 }
 
 // replyJSON is the answer to one ping.
@@ -120,100 +172,51 @@ type replyJSON struct {
 	Host     string `json:",omitempty"` // with --ibping
 }
 
-func (a *app) ping(ctx context.Context, name string, flags pingFlags) error {
-	target, err := parseTarget(name)
-	if err != nil {
-		return err
-	}
+func (p *pinger) run(ctx context.Context) error {
 	// Few retries are asked for to show the pings that get lost, which must not fail the lookup.
 	const fewestForLookup = 3
-	pings := a.briefAgent()
-	if a.agent.Retries < fewestForLookup {
-		a.agent.Retries = 0 // the default
+	cfg := p.briefAgent()
+	if p.agent.Retries < fewestForLookup {
+		p.agent.Retries = 0 // the default
 	}
-	t, finder, err := a.connectFabric(ctx)
+	addr, err := p.find(ctx)
 	if err != nil {
 		return err
 	}
-	protocol := flags.protocol()
-	var addr umad.Addr
-	if a.simulator != nil {
-		addr, err = a.startSimulatedServer(ctx, protocol, finder, target)
-	} else {
-		addr, err = a.addressOf(ctx, finder, target)
-	}
+	p.diag.endProgress()
+	ping, err := p.dial(ctx, addr, cfg)
 	if err != nil {
 		return err
-	}
-	client, err := protocol.dial(ctx, t, pings)
-	if err != nil {
-		return err
-	}
-	a.onClose(client.close)
-	if a.flags.timeout == 0 && flags.size > echo.MaxInOneMAD {
-		ctx = umad.WithTries(ctx, umad.Tries{TransferTimeout: echoTime(flags.size)})
 	}
 
 	var tally pingTally
-	for n := 1; flags.count == 0 || n <= flags.count; n++ {
-		if n > 1 && pause(ctx, flags.interval) != nil {
+	for n := 1; p.count == 0 || n <= p.count; n++ {
+		if n > 1 && pause(ctx, p.interval) != nil {
 			break
 		}
-		reply, err := client.ping(ctx, addr)
+		reply, err := ping()
 		if ctx.Err() != nil {
 			break
 		}
-		tally.add(reply.took, err)
+		tally.add(reply.RoundTrip, err)
 		switch {
+		case errors.Is(err, umad.ErrTimeout):
+			p.diag.printf("ping %d: %v", n, localport.Of(p.port).Tables(ctx).WhySilent(err, addr.PKey))
 		case err != nil:
-			a.diag.printf("ping %d: %v", n, a.whySilent(ctx, t, addr, err))
-		case a.flags.json:
-			a.out.json(replyJSON{n, addr.LID, addr.GRH.RemoteGID, reply.size, reply.took.Seconds(), reply.host})
-		case flags.ibping:
-			a.out.linef("pong from %s (%v): seq=%d time=%s", reply.host, addr, n, milliseconds(reply.took))
+			p.diag.printf("ping %d: %v", n, err)
+		case p.flags.json:
+			p.out.json(replyJSON{n, addr.LID, addr.GRH.RemoteGID, p.size, reply.RoundTrip.Seconds(), reply.Host})
+		case p.ibping:
+			p.out.linef("pong from %s (%v): seq=%d time=%s", reply.Host, addr, n, milliseconds(reply.RoundTrip))
 		default:
-			a.out.linef("%s from %v: seq=%d time=%s", count(reply.size, "byte"), addr, n, milliseconds(reply.took))
+			p.out.linef("%s from %v: seq=%d time=%s", count(p.size, "byte"), addr, n, milliseconds(reply.RoundTrip))
 		}
-		_ = a.out.flush() // a failure cancels ctx
+		_ = p.out.flush() // a failure cancels ctx
 		if _, fatal := errors.AsType[*umad.FatalError](err); fatal {
 			break
 		}
 	}
-	if !a.flags.json && tally.answered > 0 {
-		a.out.linef("%d of %d answered; min %s, mean %s, max %s", tally.answered, tally.sent,
-			milliseconds(tally.least), milliseconds(tally.total/time.Duration(tally.answered)), milliseconds(tally.most))
-	}
-	return tally.result(ctx, protocol)
-}
-
-// echoTime is how long size bytes may take to come back where the kernel does
-// RMPP, and takes 2 s to repeat each lost segment.
-func echoTime(size int) time.Duration {
-	const perByte, lossPerByte, mostLoss = 10 * time.Microsecond, 200 * time.Microsecond, 30 * time.Second
-	return 10*time.Second + time.Duration(size)*perByte + min(time.Duration(size)*lossPerByte, mostLoss)
-}
-
-// startSimulatedServer has the target answer pings, and returns its address.
-func (a *app) startSimulatedServer(ctx context.Context, protocol pingProtocol, finder *fabric.Client, target fabric.Target) (umad.Addr, error) {
-	addr, err := a.addressOf(ctx, finder, target)
-	if err != nil {
-		return umad.Addr{}, err
-	}
-	at, err := finder.Resolve(ctx, fabric.Target{LID: addr.LID})
-	if err != nil {
-		return umad.Addr{}, err
-	}
-	t, err := a.openSimulatedGUID(at.Endpoint.PortGUID)
-	if err != nil {
-		return umad.Addr{}, err
-	}
-	a.onClose(t.Close)
-	server, err := protocol.serve(ctx, t, pingServer{agent: a.agent, host: cmp.Or(at.Endpoint.NodeDescription, "unnamed"), onPing: func() {}})
-	if err != nil {
-		return umad.Addr{}, err
-	}
-	a.onClose(server.Close)
-	return addr, nil
+	return p.summarize(ctx, tally)
 }
 
 type pingTally struct {
@@ -235,14 +238,20 @@ func (t *pingTally) add(took time.Duration, err error) {
 	t.least, t.most, t.total = min(t.least, took), max(t.most, took), t.total+took
 }
 
-func (t *pingTally) result(ctx context.Context, protocol pingProtocol) error {
+func (p *pinger) summarize(ctx context.Context, t pingTally) error {
+	if !p.flags.json && t.answered > 0 {
+		p.out.linef("%d of %d answered; min %s, mean %s, max %s", t.answered, t.sent,
+			milliseconds(t.least), milliseconds(t.total/time.Duration(t.answered)), milliseconds(t.most))
+	}
 	switch {
 	case t.sent == 0:
 		return ctx.Err()
 	case t.corrupt > 0:
 		return fmt.Errorf("%d of %s came back with other bytes", t.corrupt, count(t.sent, "ping"))
+	case t.answered == 0 && p.ibping:
+		return errors.New("no ping came back; the target must run 'ibping -S' or 'ibwire ping --serve --ibping'")
 	case t.answered == 0:
-		return fmt.Errorf("no ping came back; the target must run %s", protocol.servers())
+		return errors.New("no ping came back; the target must run 'ibwire ping --serve'")
 	case t.answered < t.sent:
 		return partialf("%d of %s did not come back", t.sent-t.answered, count(t.sent, "ping"))
 	}

@@ -4,26 +4,29 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/spf13/cobra"
-
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/ibumad"
+	"github.com/ibwire/ibwire/umad"
 )
 
-func (a *app) portsCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:   "ports",
-		Short: "List the local devices and ports",
-		Long: `List the local devices and ports, with the reason when one cannot be used.
+func (a *app) ports(c *command) action {
+	c.Long = `List the local devices and ports, with the reason when one cannot be used.
 With --sim or --ibsim, show the port that commands attach to.
 
-The exit status is 1 if there is no port.`,
-		Example: `  ibwire ports
-  ibwire --sim fattree:8 --from host5 ports --json`,
-		Args:              takes(0, 0),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              a.runs(a.ports),
+The exit status is 1 if there is no port.`
+	c.Example = `  ibwire ports
+  ibwire --sim fattree:8 --from host5 ports --json`
+	return func(ctx context.Context, _ []string) error {
+		list := a.localPorts
+		if a.flags.sim != "" || a.flags.ibsim {
+			list = a.attachedPort
+		}
+		ports, err := list(ctx)
+		if len(ports) > 0 {
+			printTable(a, ports, "Device Port State Link Rate LID SMLID PortGUID GID Usable", addPort)
+		}
+		return err
 	}
 }
 
@@ -60,36 +63,18 @@ type sysfsJSON struct {
 	Warnings          []string `json:",omitzero"`
 }
 
-func (a *app) ports(ctx context.Context, _ []string) error {
-	list := a.localPorts
-	if a.flags.sim != "" || a.flags.ibsim {
-		list = a.attachedPort
+func addPort(t *table, p portJSON) {
+	state, rate, usable := p.PortState.String(), "", "yes"
+	if s := p.sysfsJSON; s != nil && p.PortState == mad.PortDown {
+		state += "/" + s.PortPhysicalState.String()
+	} else if s != nil {
+		rate = s.Width + s.Speed
 	}
-	ports, err := list(ctx)
-	if len(ports) == 0 {
-		return err
+	if !p.Usable {
+		usable = "no: " + p.Error
 	}
-	t := newTable("Device", "Port", "State", "Link", "Rate", "LID", "SMLID", "PortGUID", "GID", "Usable")
-	for _, p := range ports {
-		if a.flags.json {
-			a.out.json(p)
-			continue
-		}
-		state, rate, usable := p.PortState.String(), "", "yes"
-		if s := p.sysfsJSON; s != nil && p.PortState == mad.PortDown {
-			state += "/" + s.PortPhysicalState.String()
-		} else if s != nil {
-			rate = s.Width + s.Speed
-		}
-		if !p.Usable {
-			usable = "no: " + p.Error
-		}
-		t.add(p.Device, fmt.Sprint(p.PortNum), state, p.LinkLayer, rate, p.LID.String(), p.MasterSMLID.String(), p.PortGUID.String(), p.GID.String(), usable)
-	}
-	if !a.flags.json {
-		a.out.table(t)
-	}
-	return err
+	t.add(p.Device, fmt.Sprint(p.PortNum), state, p.LinkLayer, rate, p.LID.String(), p.MasterSMLID.String(),
+		p.PortGUID.String(), p.GID.String(), usable)
 }
 
 func (a *app) localPorts(ctx context.Context) (ports []portJSON, _ error) {
@@ -139,12 +124,15 @@ func (a *app) attachedPort(ctx context.Context) ([]portJSON, error) {
 	if err != nil {
 		return nil, err
 	}
-	port := portJSON{
-		Device: p.Device, PortNum: p.Port, NodeGUID: p.NodeGUID, PortGUID: p.GUID, LinkLayer: "InfiniBand", PortState: p.State,
-		LID: p.LID, LMC: p.LMC, MasterSMLID: p.SM.LID, MasterSMSL: p.SM.SL, Usable: true,
+	return []portJSON{{
+		Device: p.Device, PortNum: p.Port, NodeGUID: p.NodeGUID, PortGUID: p.GUID, GID: firstGID(p), LinkLayer: "InfiniBand",
+		PortState: p.State, LID: p.LID, LMC: p.LMC, MasterSMLID: p.SM.LID, MasterSMSL: p.SM.SL, Usable: true,
+	}}, nil
+}
+
+func firstGID(p umad.LocalPort) mad.GID {
+	if len(p.GIDs) == 0 {
+		return mad.GID{}
 	}
-	if len(p.GIDs) > 0 {
-		port.GID = p.GIDs[0]
-	}
-	return []portJSON{port}, nil
+	return p.GIDs[0]
 }

@@ -1,13 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
+	"math"
 	"runtime/debug"
-	"time"
+	"slices"
+	"strings"
+	"sync/atomic"
 
 	"github.com/spf13/cobra"
 
@@ -17,17 +20,6 @@ import (
 	"github.com/ibwire/ibwire/umad"
 )
 
-// globalFlags are the flags of every command, as they were typed.
-type globalFlags struct {
-	device, sim, faults, from string
-	port                      uint8
-	ibsim, json, verbose      bool
-	timeout                   time.Duration
-	retries, window           int
-	rmpp, pcap, nameMap, pkey string
-	mKeys                     string
-}
-
 // An app is one run of the program.
 type app struct {
 	process
@@ -35,17 +27,19 @@ type app struct {
 	diag  *diagnostics
 	flags globalFlags
 
-	started bool // cobra accepted the command line
-
-	// What the flags and the environment come to.
+	// What the command line and the environment come to.
+	started     bool        // they were accepted
+	endless     atomic.Bool // Ctrl-C is the command's normal end
+	targets     []fabric.Target
 	agent       umad.Config
 	mKey, smKey mad.Key
-	portKeys    fabric.MKeyFunc // from --m-keys, once connected
 	pkey        mad.PKey
 	faults      sim.Faults
 	names       fabric.Names
 	log         *slog.Logger
 
+	port         umad.Transport   // once connected
+	portKeys     fabric.MKeyFunc  // from --m-keys, once connected
 	simulator    *sim.Fabric      // under --sim, once built
 	inputs       []string         // files that the command reads, beside those of the global flags
 	replaying    bool             // --sim names a snapshot or a .db_csv
@@ -90,27 +84,27 @@ or check or --diff found something.`,
 	root.SetErr(a.diag)
 	a.addGlobalFlags(root)
 	root.AddCommand(
-		a.checkCommand(),
-		a.decodeCommand(),
-		a.discoverCommand(),
-		a.getCommand(),
-		a.hardwareCommand(),
-		a.hostsCommand(),
-		a.linksCommand(),
-		a.partitionsCommand(),
-		a.perfCommand(),
-		a.pingCommand(),
-		a.portCommand(),
-		a.portsCommand(),
-		a.routesCommand(),
-		a.saCommand(),
-		a.simCommand(),
-		a.smpCommand(),
-		a.snapshotCommand(),
-		a.switchesCommand(),
-		a.topCommand(),
-		a.traceCommand(),
-		a.watchCommand(),
+		a.command("check [TARGET]", 0, 1, "Find what is wrong with the fabric", a.check),
+		a.command("decode FILE", 1, 1, "Decode the MADs in a capture or in hex text", a.decode),
+		a.command("discover", 0, 0, "Print the topology of the fabric", a.discover),
+		a.command("get CLASS ATTRIBUTE TARGET [MODIFIER] [FIELD=VALUE...]", 3, many, "Get any attribute of any class", a.get),
+		a.command("hardware [TARGET]", 0, 1, "Read firmware versions, temperatures, fans and power", a.hardware),
+		a.command("hosts", 0, 0, "List hosts and where their ports are cabled", a.hosts),
+		a.command("links [TARGET]", 0, 1, "List ports with their peers, states, widths and speeds", a.links),
+		a.command("partitions", 0, 0, "List each partition's full and limited members", a.partitions),
+		a.command("perf TARGET [PORT]", 1, 2, "Read port counters", a.perf),
+		a.command("ping {TARGET | --serve}", 0, 1, "Send bytes to a port and check that they come back", a.ping),
+		a.command("port TARGET PORT enable|disable|reset", 3, 3, "Enable, disable or reset a port", a.changePort),
+		a.command("ports", 0, 0, "List the local devices and ports", a.ports),
+		a.command("routes SWITCH", 1, 1, "Print a switch's forwarding table", a.routes),
+		a.command("sa RECORD [FIELD=VALUE...]", 1, many, "Get a table from the subnet administrator", a.sa),
+		a.command("sim COMMAND", 0, many, "Share a simulated fabric", a.sim),
+		a.command("smp ATTRIBUTE TARGET [MODIFIER]", 2, 4, "Get one subnet management attribute", a.smp),
+		a.command("snapshot", 0, 0, "Print the whole state of the fabric", a.snapshot),
+		a.command("switches", 0, 0, "List switches with their tiers, uplinks and downlinks", a.switches),
+		a.command("top", 0, 0, "List the ports where a counter grows fastest", a.top),
+		a.command("trace SOURCE TARGET", 2, 2, "Follow the path between two ports", a.trace),
+		a.command("watch", 0, 0, "Print port events and SA traps as they happen", a.watch),
 	)
 	refuseUnknownTopics(root)
 	return root
@@ -141,142 +135,70 @@ func version() string {
 	return "(devel)"
 }
 
-func (a *app) addGlobalFlags(root *cobra.Command) {
-	f, set := &a.flags, root.PersistentFlags()
-	set.StringVarP(&f.device, "ca", "C", "", "use the local device `NAME` (default: the first with an active port)")
-	set.Uint8VarP(&f.port, "port", "P", 0, "use port `N` of the local device or simulated node")
-	set.StringVar(&f.sim, "sim", "", "simulate `FABRIC`: a topology file, a snapshot, ibdiagnet's .db_csv, fattree:RADIX or fattree:RADIXxLEVELS")
-	set.StringVar(&f.faults, "faults", "", "give --sim these `FAULTS`: loss=0.05,dup=0.02,reorder=0.05,delay=1ms,seed=7")
-	set.BoolVar(&f.ibsim, "ibsim", false, "use the running ibsim that IBSIM_SOCKNAME names")
-	set.StringVar(&f.from, "from", "", "attach to this simulated `NODE` (default: the first host; SIM_HOST for ibsim)")
-	set.BoolVar(&f.json, "json", false, "print one JSON object a line")
-	set.DurationVar(&f.timeout, "timeout", 0, "wait this `DURATION` for each try, as in 500ms (default: by command)")
-	set.IntVar(&f.retries, "retries", 0, "repeat an unanswered request `N` times (default: by command)")
-	set.IntVar(&f.window, "window", 0, "keep up to `N` requests in flight (default: by command)")
-	set.StringVar(&f.rmpp, "rmpp", "", "`WHO` segments long messages: user (the default) or kernel")
-	set.StringVar(&f.pkey, "pkey", "", "send performance and vendor requests in the partition `PKEY` (default: one that reaches the target)")
-	set.StringVar(&f.mKeys, "m-keys", "", "read each port's keys from OpenSM's cache folder `DIR`, as in /var/cache/opensm")
-	set.StringVar(&f.pcap, "pcap", "", "record the traffic in `FILE`, with keys zeroed")
-	set.StringVar(&f.nameMap, "node-name-map", "", "read the names of nodes from `FILE`")
-	set.BoolVarP(&f.verbose, "verbose", "v", false, "log what happens on standard error")
-	a.completeGlobalFlags(root)
-}
+// A command is a subcommand that is being defined.
+type command struct{ cobra.Command }
 
-// runs makes a command's RunE: it checks the global flags and then calls f.
-func (a *app) runs(f func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		if err := a.configure(cmd.Flags().Changed); err != nil {
-			return err
-		}
-		a.started = true
-		if err := a.readNames(); err != nil {
-			return err
-		}
-		err := f(cmd.Context(), args)
-		if refusal, ok := errors.AsType[mad.StatusError](err); ok && a.replaying && refusal.Status == mad.StatusUnsupportedAttribute {
-			return fmt.Errorf("%w\n%s does not hold all of this, and a replay invents nothing", err, a.flags.sim)
-		}
-		if err == nil && a.partialInput != "" {
-			return partialf("the result rests on %s, which is partial", a.partialInput)
-		}
-		return err
+// An action is the work of a command. The arguments that are targets are also in app.targets.
+type action func(ctx context.Context, args []string) error
+
+const many = math.MaxInt
+
+// command returns a subcommand that takes from least to most arguments. define adds its help and flags. For a
+// quick start, that is done only if the command line names it.
+func (a *app) command(use string, least, most int, short string, define func(*command) action) *cobra.Command {
+	c := &command{cobra.Command{Use: use, Short: short, ValidArgsFunction: cobra.NoFileCompletions}}
+	var do action
+	if slices.Contains(a.args, c.Name()) {
+		do = define(c)
 	}
-}
-
-// takes accepts from least to most arguments.
-func takes(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
+	c.RunE = func(_ *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:
-			return fmt.Errorf("too few arguments; usage: %s", cmd.UseLine())
+			return fmt.Errorf("too few arguments; usage: %s", c.UseLine())
 		case len(args) > most:
-			return fmt.Errorf("unexpected argument %q; usage: %s", args[most], cmd.UseLine())
+			return fmt.Errorf("unexpected argument %q; usage: %s", args[most], c.UseLine())
 		}
-		return nil
+		if err := cmp.Or(a.configure(c), a.parseTargets(use, args)); err != nil {
+			return err
+		}
+		serves, _ := c.Flags().GetBool("serve") // false where there is no such flag
+		a.endless.Store(serves || c.Name() == "serve" || c.Name() == "watch")
+		a.started = true
+		return a.perform(c.Context(), do, args)
 	}
+	return &c.Command
 }
 
-// configure refuses flags that are wrong or would have no effect on the fabric
-// chosen: an answer from a fabric other than the one meant is worse than none.
-func (a *app) configure(given func(flag string) bool) (err error) {
-	f := &a.flags
-	for name, value := range map[string]string{"ca": f.device, "sim": f.sim, "from": f.from, "pcap": f.pcap, "node-name-map": f.nameMap, "m-keys": f.mKeys} {
-		if given(name) && value == "" {
-			return fmt.Errorf("--%s is empty", name)
-		}
-	}
-	simulated := f.sim != "" || f.ibsim
-	switch {
-	case f.sim != "" && f.ibsim, simulated && f.device != "":
-		return errors.New("--ca, --sim and --ibsim each choose a fabric; give one of them")
-	case f.ibsim && given("port"):
-		return errors.New("--port does not apply to --ibsim, which chooses the port itself")
-	case f.faults != "" && f.sim == "":
-		return errors.New("--faults needs --sim")
-	case f.from != "" && !simulated:
-		return errors.New("--from needs --sim or --ibsim")
-	case given("rmpp") && f.rmpp != "kernel" && f.rmpp != "user":
-		return fmt.Errorf("--rmpp is %q; want kernel or user", f.rmpp)
-	case given("timeout") && f.timeout <= 0:
-		return errors.New("--timeout must be more than 0")
-	case f.retries < 0:
-		return errors.New("--retries must not be negative")
-	case given("window") && (f.window < 1 || f.window > 4096):
-		return errors.New("--window must be from 1 to 4096")
-	}
-	if a.faults, err = sim.ParseFaults(f.faults); err != nil {
-		return err
-	}
-	if given("pkey") {
-		if a.pkey, err = mad.ParsePKey(f.pkey); err != nil {
-			return fmt.Errorf("--pkey: %w", err)
-		}
-		if a.pkey.Partition() == 0 {
-			return fmt.Errorf("--pkey %v names no partition: its low 15 bits are 0", a.pkey)
-		}
-	}
-	if a.mKey, err = a.key("IBWIRE_M_KEY"); err != nil {
-		return err
-	}
-	if a.smKey, err = a.key("IBWIRE_SM_KEY"); err != nil {
-		return err
-	}
+func (c *command) given(flag string) bool { return c.Flags().Changed(flag) }
 
-	a.agent = umad.Config{Timeout: f.timeout, Retries: f.retries, Window: f.window}
-	a.log = slog.New(slog.DiscardHandler)
-	if f.verbose {
-		a.log = slog.New(slog.NewTextHandler(a.diag, &slog.HandlerOptions{Level: slog.LevelDebug}))
-		a.agent.Logger = a.log
-	}
-	if given("retries") && f.retries == 0 {
-		a.agent.Retries = umad.NoRetries
+// parseTargets reads the arguments that the usage line calls TARGET, SOURCE or SWITCH.
+func (a *app) parseTargets(use string, args []string) error {
+	words := strings.Fields(use)[1:]
+	for i, word := range words[:min(len(words), len(args))] {
+		switch strings.Trim(word, "[]{}") {
+		case "TARGET", "SOURCE", "SWITCH":
+			target, err := fabric.ParseTarget(args[i])
+			if err != nil {
+				return err
+			}
+			a.targets = append(a.targets, target)
+		}
 	}
 	return nil
 }
 
-func (a *app) key(variable string) (mad.Key, error) {
-	text := a.getenv(variable)
-	if text == "" {
-		return 0, nil
+// perform runs an action, and adds to its result what the input files mean for it.
+func (a *app) perform(ctx context.Context, do action, args []string) error {
+	defer a.diag.endProgress()
+	if err := a.readNames(); err != nil {
+		return err
 	}
-	key, err := mad.ParseKey(text)
-	if err != nil {
-		return 0, fmt.Errorf("%s: %w", variable, err)
+	switch err := do(ctx, args); {
+	case a.replaying && errors.Is(err, mad.StatusError{Status: mad.StatusUnsupportedAttribute}):
+		return fmt.Errorf("%w\n%s does not hold all of this, and a replay invents nothing", err, a.flags.sim)
+	case err == nil && a.partialInput != "":
+		return partialf("the result rests on %s, which is partial", a.partialInput)
+	default:
+		return err
 	}
-	return key, nil
-}
-
-func (a *app) readNames() error {
-	if a.flags.nameMap == "" {
-		return nil
-	}
-	file, err := os.Open(a.flags.nameMap)
-	if err != nil {
-		return fmt.Errorf("--node-name-map: %w", err)
-	}
-	defer file.Close()
-	if a.names, err = fabric.ReadNames(file); err != nil {
-		return fmt.Errorf("%s: %w", a.flags.nameMap, err)
-	}
-	return nil
 }

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"runtime/debug"
-
-	"github.com/spf13/cobra"
 
 	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
@@ -20,34 +17,26 @@ type saFlags struct {
 	fields []string
 }
 
-func (a *app) saCommand() *cobra.Command {
-	var flags saFlags
-	cmd := &cobra.Command{
-		Use:   "sa RECORD [FIELD=VALUE...]",
-		Short: "Get a table from the subnet administrator",
-		Long: `Get the records that match from the subnet administrator: all of them, in a
+func (a *app) sa(c *command) action {
+	c.Long = `Get the records that match from the subnet administrator: all of them, in a
 stable order, or none and an error.
 
 Names ignore case. MTU, Rate and PacketLifeTime also take >, >=, <, <= and =best.
 
 Records:
 ` + listNames(sa.TableSchemas()) + `
-saquery's short names, such as NR, PR and LR, work too.`,
-		Example: `  ibwire --sim fattree:8 sa NodeRecord NodeType=switch
+saquery's short names, such as NR, PR and LR, work too.`
+	c.Example = `  ibwire --sim fattree:8 sa NodeRecord NodeType=switch
   ibwire --sim fattree:8 sa PathRecord SLID=1 DLID=9 'MTU>=2048' --long
-  ibwire --sim fattree:8 sa PIR EndportLID=2 --fields PortNum,PortState,LinkWidthActive`,
-		Args:              takes(1, math.MaxInt),
-		ValidArgsFunction: completeQuery,
-		RunE: a.runs(func(ctx context.Context, args []string) error {
-			return a.sa(ctx, args[0], args[1:], flags)
-		}),
-	}
-	cmd.Flags().BoolVarP(&flags.long, "long", "l", false, "print every field, one a line")
-	cmd.Flags().StringSliceVar(&flags.fields, "fields", nil, "make the table of these `FIELDS`, with commas between")
-	return cmd
+  ibwire --sim fattree:8 sa PIR EndportLID=2 --fields PortNum,PortState,LinkWidthActive`
+	c.ValidArgsFunction = offer(queryWords)
+	var flags saFlags
+	c.Flags().BoolVarP(&flags.long, "long", "l", false, "print every field, one a line")
+	c.Flags().StringSliceVar(&flags.fields, "fields", nil, "make the table of these `FIELDS`, with commas between")
+	return func(ctx context.Context, args []string) error { return a.querySA(ctx, args[0], args[1:], flags) }
 }
 
-func (a *app) sa(ctx context.Context, name string, terms []string, flags saFlags) error {
+func (a *app) querySA(ctx context.Context, name string, terms []string, flags saFlags) error {
 	schema, err := sa.ParseRecordType(name)
 	if err != nil {
 		return usage(err)

@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/spf13/cobra"
-
 	"github.com/ibwire/ibwire/fabric"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/transport/ibsim"
@@ -18,75 +16,95 @@ import (
 	"github.com/ibwire/ibwire/umad"
 )
 
-func (a *app) simCommand() *cobra.Command {
-	var (
-		noSM bool
-		flap string
-	)
-	serve := &cobra.Command{
-		Use:   "serve",
-		Short: "Offer the --sim fabric to other programs, as ibsim does",
-		Long: `Offer the --sim fabric on the ibsim sockets named by IBSIM_SOCKNAME, to C tools
+func (a *app) sim(c *command) action {
+	c.Example = "  ibwire --sim fattree:8 sim serve"
+	c.AddCommand(a.command("serve", 0, 0, "Offer the --sim fabric to other programs, as ibsim does", a.serve))
+	return func(context.Context, []string) error { return usagef("the only command of sim is serve") }
+}
+
+func (a *app) serve(c *command) action {
+	c.Long = `Offer the --sim fabric on the ibsim sockets named by IBSIM_SOCKNAME, to C tools
 that preload libumad2sim and to "ibwire --ibsim". Prints "ready" once the sockets
-are bound, and runs until it is interrupted.`,
-		Example: `  ibwire --sim fattree:8 sim serve &
+are bound, and runs until it is interrupted.`
+	c.Example = `  ibwire --sim fattree:8 sim serve &
   ibsim-run ibnetdiscover
-  ibwire --ibsim sa NodeRecord`,
-		Args:              takes(0, 0),
-		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE:              a.runs(func(ctx context.Context, _ []string) error { return a.serve(ctx, !noSM, flap) }),
-	}
-	serve.Flags().BoolVar(&noSM, "no-sm", false, "leave the fabric unconfigured, for a subnet manager of your own")
-	addFlapFlag(serve, &flap)
-
-	cmd := &cobra.Command{
-		Use:     "sim COMMAND",
-		Short:   "Share a simulated fabric",
-		Example: "  ibwire --sim fattree:8 sim serve",
-		RunE:    func(*cobra.Command, []string) error { return errors.New("the only command of sim is serve") },
-	}
-	cmd.AddCommand(serve)
-	return cmd
-}
-
-func (a *app) serve(ctx context.Context, withSM bool, flap string) error {
-	switch {
-	case a.flags.sim == "":
-		return usagef("sim serve needs --sim, as in --sim fattree:8")
-	case a.flags.pcap != "":
-		return usagef("--pcap records one port, and sim serve has many; give it to an 'ibwire --ibsim' client")
-	}
-	// Any local process can attach, and the SA would show it the keys.
-	if a.mKey != 0 || a.smKey != 0 {
-		a.diag.printf("warning: sim serve ignores IBWIRE_M_KEY and IBWIRE_SM_KEY, as its clients could read them")
-		a.mKey, a.smKey = 0, 0
-	}
-	if err := a.startSimulator(withSM); err != nil {
-		return err
-	}
-	if _, err := a.simulatedPort(a.flags.from, mad.PortNum(a.flags.port)); err != nil {
-		return err
-	}
-	server, err := ibsim.NewServer(func(_ context.Context, node string) (umad.Transport, error) {
-		if node == "" {
-			return a.openSimulated(a.flags.from, mad.PortNum(a.flags.port))
+  ibwire --ibsim sa NodeRecord`
+	noSM := c.Flags().Bool("no-sm", false, "leave the fabric unconfigured, for a subnet manager of your own")
+	flap := c.flapFlag()
+	return func(ctx context.Context, _ []string) error {
+		switch {
+		case a.flags.sim == "":
+			return usagef("sim serve needs --sim, as in --sim fattree:8")
+		case a.flags.pcap != "":
+			return usagef("--pcap records one port, and sim serve has many; give it to an 'ibwire --ibsim' client")
+		case a.mKey != 0 || a.smKey != 0: // any local process can attach, and the SA would show it the keys
+			a.diag.printf("warning: sim serve ignores IBWIRE_M_KEY and IBWIRE_SM_KEY, as its clients could read them")
+			a.mKey, a.smKey = 0, 0
 		}
-		return a.openSimulated(node, 0)
-	}, &ibsim.ServerConfig{Socket: a.getenv("IBSIM_SOCKNAME"), Timeout: a.flags.timeout, Logger: a.agent.Logger})
-	if err != nil {
-		return err
+		own, err := a.startSimulator(*noSM)
+		if err != nil {
+			return err
+		}
+		server, err := ibsim.NewServer(func(_ context.Context, node string) (umad.Transport, error) {
+			if node == "" {
+				return a.openSimulated(own)
+			}
+			port, err := a.simulator.Port(node, 0)
+			if err != nil {
+				return nil, err
+			}
+			return a.openSimulated(port.GUID())
+		}, &ibsim.ServerConfig{Socket: a.getenv("IBSIM_SOCKNAME"), Timeout: a.agent.Timeout, Logger: a.agent.Logger})
+		if err != nil {
+			return err
+		}
+		a.onClose(server.Close)
+		if err := a.startFlapping(ctx, *flap); err != nil {
+			return err
+		}
+		a.out.linef("ready")
+		_ = a.out.flush() // a failure cancels ctx
+		<-ctx.Done()
+		return nil
 	}
-	a.onClose(server.Close)
-	if err := a.startFlapping(ctx, flap); err != nil {
-		return err
-	}
-	a.out.linef("ready")
-	_ = a.out.flush() // a failure cancels ctx
-	<-ctx.Done()
-	return nil
 }
 
-func (a *app) simulateFatTree(shape string, cfg *sim.Config) (*sim.Fabric, error) {
+// startSimulator builds the fabric of --sim. It returns the GUID of the port that --from and --port choose,
+// or without them 0, for the first adapter.
+func (a *app) startSimulator(noSM bool) (mad.GUID, error) {
+	s, err := a.readSimulated()
+	if err != nil {
+		return 0, err
+	}
+	s.Topology.ApplyNames(a.names)
+	cfg := &sim.Config{Faults: a.faults, NoSM: noSM, MKey: a.mKey, SMKey: a.smKey, Logger: a.agent.Logger}
+	if a.replaying = s.HasAnswers(); a.replaying {
+		a.simulator, err = sim.FromSnapshot(s, cfg)
+		a.moveBaseline(s.Time)
+	} else {
+		a.simulator, err = a.simulate(s.Topology, cfg)
+	}
+	if err != nil {
+		return 0, err
+	}
+	a.onClose(a.simulator.Close)
+	if a.flags.from == "" {
+		return 0, nil
+	}
+	port, err := a.simulator.Port(a.flags.from, mad.PortNum(a.flags.port))
+	if err != nil {
+		return 0, err
+	}
+	a.warnOfUnreachable(s, port)
+	return port.GUID(), nil
+}
+
+// readSimulated makes a fat tree, or reads a topology, a snapshot or a .db_csv.
+func (a *app) readSimulated() (*fabric.Snapshot, error) {
+	shape, isTree := strings.CutPrefix(a.flags.sim, "fattree:")
+	if !isTree {
+		return readInput(a, a.flags.sim, fabric.ReadSnapshotFile)
+	}
 	radixText, levelsText, hasLevels := strings.Cut(shape, "x")
 	if !hasLevels {
 		levelsText = "2"
@@ -97,11 +115,7 @@ func (a *app) simulateFatTree(shape string, cfg *sim.Config) (*sim.Fabric, error
 		return nil, usagef("--sim %q: want fattree:RADIX or fattree:RADIXxLEVELS, as in fattree:8 or fattree:20x3", a.flags.sim)
 	}
 	t, err := fabric.FatTree(radix, &fabric.FatTreeConfig{Levels: levels})
-	if err != nil {
-		return nil, usage(err)
-	}
-	t.ApplyNames(a.names)
-	return a.simulate(t, cfg)
+	return &fabric.Snapshot{Topology: t}, usage(err)
 }
 
 // readInput accepts a file that says it is partial, and has the command's result count as partial too.
@@ -115,48 +129,40 @@ func readInput[T any](a *app, path string, read func(path string) (T, error)) (T
 	return content, err
 }
 
-func (a *app) startSimulator(withSM bool) (err error) {
-	cfg := &sim.Config{Faults: a.faults, NoSM: !withSM, Logger: a.agent.Logger}
-	if withSM {
-		cfg.MKey, cfg.SMKey = a.mKey, a.smKey
+// moveBaseline has --since give rates over the time between two files. A replay is read now, whenever it was
+// saved, so the baseline moves forward as far. There are no rates unless it is known to be the earlier one.
+func (a *app) moveBaseline(saved time.Time) {
+	if a.baseline == nil {
+		return
 	}
-	if shape, ok := strings.CutPrefix(a.flags.sim, "fattree:"); ok {
-		a.simulator, err = a.simulateFatTree(shape, cfg)
-	} else {
-		a.simulator, err = a.simulateFile(a.flags.sim, cfg)
+	age := time.Since(saved)
+	for _, n := range a.baseline.Nodes {
+		for i := range n.Ports {
+			if read := &n.Ports[i].CountersTime; saved.IsZero() || !read.Before(saved) {
+				*read = time.Time{}
+			} else if !read.IsZero() {
+				*read = read.Add(age)
+			}
+		}
 	}
-	if err != nil {
-		return err
-	}
-	a.onClose(a.simulator.Close)
-	return nil
 }
 
-// simulatedPort returns the GUID that opens a node's port. With neither a node
-// nor a port it is 0, for the first adapter.
-func (a *app) simulatedPort(node string, num mad.PortNum) (mad.GUID, error) {
-	if node == "" && num == 0 {
-		return 0, nil
+// warnOfUnreachable does for the port of --from what reading the file has done for the default one.
+func (a *app) warnOfUnreachable(s *fabric.Snapshot, port sim.Port) {
+	for i, n := range s.Topology.Nodes {
+		at := fabric.End{Node: fabric.NodeID(i), Port: port.Num()}
+		if int(at.Port) >= len(n.Ports) || s.Topology.EndPort(at).GUID != port.GUID() || at == s.Local {
+			continue
+		}
+		if err := s.Topology.CheckReach(at); err != nil {
+			a.diag.printf("warning: %s: %v", a.flags.sim, err)
+			a.partialInput = a.flags.sim
+		}
+		return
 	}
-	if node == "" {
-		return 0, usagef("with --sim, --port needs --from to name the node")
-	}
-	port, err := a.simulator.Port(node, num)
-	if err != nil {
-		return 0, err
-	}
-	return port.GUID(), nil
 }
 
-func (a *app) openSimulated(node string, num mad.PortNum) (umad.Transport, error) {
-	guid, err := a.simulatedPort(node, num)
-	if err != nil {
-		return nil, err
-	}
-	return a.openSimulatedGUID(guid)
-}
-
-func (a *app) openSimulatedGUID(guid mad.GUID) (umad.Transport, error) {
+func (a *app) openSimulated(guid mad.GUID) (umad.Transport, error) {
 	asKernel := a.flags.rmpp == "kernel"
 	t, err := a.simulator.Open(guid, &sim.PortConfig{Features: umad.Features{Retry: asKernel, RMPP: asKernel}})
 	if err != nil {
@@ -167,8 +173,8 @@ func (a *app) openSimulatedGUID(guid mad.GUID) (umad.Transport, error) {
 
 const flapInterval = time.Second
 
-func addFlapFlag(cmd *cobra.Command, flap *string) {
-	cmd.Flags().StringVar(flap, "flap", "", "with --sim, pull and restore the cable of `NODE[:PORT]` in turn, once a second")
+func (c *command) flapFlag() *string {
+	return c.Flags().String("flap", "", "with --sim, pull and restore the cable of `NODE[:PORT]` in turn, once a second")
 }
 
 // startFlapping gives a simulated fabric something to report.
