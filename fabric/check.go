@@ -48,18 +48,17 @@ type CheckConfig struct {
 	CreditLoops bool
 }
 
-func (c *CheckConfig) judgesRoutes() bool { return c.Routes || c.CreditLoops }
+func (c *CheckConfig) judgesRoutes() bool     { return c.Routes || c.CreditLoops }
+func (c *CheckConfig) judgesGrowthOnly() bool { return c.Interval > 0 || c.Since != nil }
 
 func (c *CheckConfig) validate() error {
 	switch {
 	case c.Interval < 0:
 		return errors.New("fabric: CheckConfig.Interval is negative")
-	case c.Totals && (c.Interval > 0 || c.Since != nil):
-		return errors.New("fabric: CheckConfig has Totals beside Interval or Since; give one")
+	case c.Totals && c.judgesGrowthOnly(), c.Interval > 0 && c.Since != nil:
+		return errors.New("fabric: CheckConfig has more than one of Interval, Since and Totals; give one")
 	case c.Since == nil:
 		return nil
-	case c.Interval > 0:
-		return errors.New("fabric: CheckConfig has both Interval and Since; give one")
 	}
 	if err := c.Since.Validate(); err != nil {
 		return err
@@ -96,39 +95,36 @@ func (c *Client) Check(ctx context.Context, cfg *CheckConfig) ([]Finding, error)
 // kinds of node. One is found wanting only if more than half of them agree on something better. A link
 // to an adapter must also be below a quarter of their speed.
 func (c *Client) Judge(ctx context.Context, cfg *CheckConfig) (*Verdict, error) {
-	return c.judge(ctx, cfg, func(call *call) (*Snapshot, focus, error) {
-		s, err := call.survey()
-		return s, nil, err
-	})
+	return c.judge(ctx, cfg, nil)
 }
 
 // A surveyor reads the nodes and cables that are to be judged.
 type surveyor func(*call) (*Snapshot, focus, error)
 
+// judge reads and judges what survey finds, or the whole fabric if that is nil.
 func (c *Client) judge(ctx context.Context, cfg *CheckConfig, survey surveyor) (*Verdict, error) {
-	if cfg == nil {
-		cfg = new(CheckConfig)
+	cfg = cmp.Or(cfg, new(CheckConfig))
+	if survey == nil {
+		survey = func(c *call) (*Snapshot, focus, error) {
+			s, err := c.survey()
+			return s, focus{}, err
+		}
+	} else if cfg.judgesRoutes() {
+		return nil, errors.New("fabric: routes can be judged only for the whole fabric")
 	}
 	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
 	call := c.newCall(ctx)
 	defer call.end()
-	before, now, within, err := call.readForCheck(cfg, survey)
+	v, err := call.readAndJudge(cfg, survey)
 	if err != nil {
 		return nil, err
-	}
-	v, err := now.judge(call.ctx, before, cfg, within)
-	if err != nil {
-		return nil, err
-	}
-	if within[now.Local] {
-		v.gbps = call.localGbps(now)
 	}
 	for i, f := range v.Findings { // a peer that is gone comes from a snapshot, which may lack the names
 		v.Findings[i].Peer.Name = cmp.Or(c.cfg.Names[f.Peer.NodeGUID], f.Peer.Name)
 	}
-	for _, p := range now.ports() {
+	for _, p := range v.Snapshot.ports() {
 		if p.PortCounters != nil && p.PortCountersExtended == nil && *p.PortCounters == (pma.PortCounters{}) { // no answer is that empty
 			p.Unknown = unknownFromSum
 		}
@@ -141,48 +137,46 @@ var unknownFromSum = []string{
 	"PortCounters.PortXmitWait", "PortCounters.PortXmitData", "PortCounters.PortRcvData", "PortCounters.PortXmitPkts", "PortCounters.PortRcvPkts",
 }
 
-// readForCheck reads only what the rules need.
-func (c *call) readForCheck(cfg *CheckConfig, survey surveyor) (before, now *Snapshot, within focus, err error) {
-	counters := func(screen bool) stage {
-		return func(s *Snapshot) error {
-			return c.readCountersIf(s, newJudge(c.ctx, s, cfg, within).needsCounters, screen)
-		}
-	}
-	if cfg.Interval > 0 {
-		if before, within, err = survey(c); err == nil {
-			err = before.read(counters(false))
-		}
-		if err == nil {
+// readAndJudge reads only what the rules need.
+func (c *call) readAndJudge(cfg *CheckConfig, survey surveyor) (*Verdict, error) {
+	var before *Snapshot
+	s, within, err := survey(c)
+	if err == nil && cfg.Interval > 0 {
+		if err = c.readCountersIf(s, newJudge(c.ctx, s, cfg, within).needsCounters, false); err == nil {
 			err = c.pause(cfg.Interval)
 		}
-		c.finder = nil // the SA may have come or gone
-	}
-	if err == nil {
-		now, within, err = survey(c)
+		if before, c.finder = s, nil; err == nil { // the SA may have come or gone
+			s, within, err = survey(c)
+		}
 	}
 	if err != nil {
-		return nil, nil, nil, err
+		return nil, err
 	}
+	k, watches := newJudge(c.ctx, s, cfg, within), !cfg.Totals && !cfg.judgesGrowthOnly()
 	var stages []stage
-	if within == nil {
+	if wholeFabric(k) {
 		stages = append(stages, c.readMissingPortInfo, c.readManagers)
 	}
 	if cfg.judgesRoutes() {
 		stages = append(stages, c.readRoutes, c.confirmRoutes)
 	}
-	if cfg.Totals || cfg.Since != nil || before != nil {
-		stages = append(stages, counters(true))
-	} else { // The watch comes after all SMPs, so that it does not count those that a switch drops.
-		stages = append(stages, counters(false), func(s *Snapshot) (err error) {
+	stages = append(stages, func(*Snapshot) error {
+		// The watch comes after all SMPs, so that it does not count those that a switch drops.
+		err := c.readCountersIf(s, k.needsCounters, !watches)
+		if err == nil && watches {
 			before, err = c.rereadCounters(s, leastWatch, true)
-			return err
-		})
+		}
+		return err
+	})
+	if bySiblings(k) {
+		stages = append(stages, func(*Snapshot) error { return c.readFirmwareIfOffered(s, k.needsFirmware) })
 	}
-	if !cfg.Totals && within == nil {
-		stages = append(stages, c.readFirmwareIfOffered)
+	if err := s.read(stages...); err != nil {
+		return nil, err
+	} else if s.lacksStates() {
+		return nil, errNoStates
 	}
-	err = now.read(stages...)
-	return before, now, within, err
+	return k.apply(before, rules...)
 }
 
 // rereadCounters waits, and reads again the counters that s has. It returns s as it was.

@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/ibwire/ibwire/pma"
@@ -62,55 +61,4 @@ func (k *judge) hasErrorCounters(e End) bool {
 		}
 	}
 	return true
-}
-
-// checkErrorCounters gives one finding for a cable, at an end that has errors.
-func (k *judge) checkErrorCounters() {
-	covered := map[End]bool{}
-	for e := range k.t.ports() {
-		own := k.errorsAt(e)
-		if own.text == "" || covered[e] {
-			continue
-		}
-		var peer portErrors
-		if other := k.otherEnd(e); other != e {
-			peer, covered[other] = k.errorsAt(other), true
-		}
-		detail := own.text
-		if peer.text != "" {
-			detail += "; " + peer.text
-		}
-		worse := own
-		if peer.concern > own.concern {
-			worse = peer
-		}
-		if _, lost := k.lostPeer(e); lost && worse.isError() {
-			detail += "; the link was up, and is now down"
-		}
-		f := k.add(ErrorCounters, e, "%s", detail)
-		f.Counters, f.Growth, f.PeerCounters, f.PeerGrowth = own.totals, own.growth, peer.totals, peer.growth
-		f.Seconds, f.Advice = cmp.Or(own.seconds, peer.seconds), concernAdvice[worse.concern]
-		if !worse.isError() {
-			f.Severity = Warning
-		}
-		for _, end := range []portErrors{own, peer} {
-			if end.isError() == worse.isError() {
-				f.weight[0], f.weight[1] = f.weight[0]+end.physical, f.weight[1]+end.other
-			}
-		}
-	}
-}
-
-// checkLostCables reports the links that went down, unless the finding about their counters says so.
-func (k *judge) checkLostCables() {
-	covered := map[End]bool{}
-	for e := range k.t.ports() {
-		if _, lost := k.lostPeer(e); !lost || covered[e] || k.wasMoved(e) || k.t.localLinkDown(k.s.Local) != nil {
-			continue
-		}
-		other := k.otherEnd(e)
-		if covered[other] = true; !k.errorsAt(e).isError() && !k.errorsAt(other).isError() {
-			k.add(Inactive, e, "the link was up, and is now down")
-		}
-	}
 }

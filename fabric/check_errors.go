@@ -3,7 +3,6 @@ package fabric
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/ibwire/ibwire/pma"
@@ -16,15 +15,22 @@ const (
 	noConcern concern = iota
 	untrusted         // the counter is stuck, has underflowed, or has two forms that disagree
 	oldPhysicalErrors
-	droppedPackets // this and what follows is an Error
+	droppedPackets
 	physicalErrors
 )
 
-var concernAdvice = map[concern]string{
+var concernAdvice = [...]string{
 	untrusted:         "note the counters and clear them, with ibwire perf --reset",
 	oldPhysicalErrors: "clear the counters, and replace the cable if the errors come back",
 	droppedPackets:    "look for congestion, a link that went down, or a wrong route or P_Key",
-	physicalErrors:    advice[ErrorCounters],
+	physicalErrors:    "reseat or replace the cable",
+}
+
+func (c concern) severity() Severity {
+	if c >= droppedPackets {
+		return Error
+	}
+	return Warning
 }
 
 // isPhysical reports whether a counter tells of a bad signal. A reboot at the other end raises none of these.
@@ -32,55 +38,76 @@ func isPhysical(c pma.Counter) bool {
 	return c == pma.SymbolErrorCounter || c == pma.PortRcvErrors || c == pma.LocalLinkIntegrityErrors
 }
 
-// A portErrors is the errors that one port has counted, if any count as a finding.
+// A portErrors is the errors that one port has counted. It is zero unless some count as a finding.
 type portErrors struct {
 	text           string
-	concern        concern
+	worst          concern
 	totals, growth *pma.Counters
 	seconds        float64
-	// The errors that give the finding its severity.
-	physical, other float64
+	symptoms       []symptom
 }
 
-func (p portErrors) isError() bool { return p.concern >= droppedPackets }
+// A symptom is what one counter shows.
+type symptom struct {
+	counter pma.Counter
+	errors  uint64
+	concern concern
+}
 
-func (k *judge) errorsAt(e End) portErrors {
+// checkErrorCounters gives one finding for a cable, at an end that has errors.
+func (k *judge) checkErrorCounters() {
+	covered := map[End]bool{}
+	for e := range k.t.ports() {
+		own, peer := k.errorsAt(e), portErrors{}
+		if own.text == "" || covered[e] {
+			continue
+		}
+		if other := k.otherEnd(e); other != e {
+			peer, covered[other] = k.errorsAt(other), true
+		}
+		f, worst := k.add(ErrorCounters, e, "%s", strings.TrimSuffix(own.text+"; "+peer.text, "; ")), max(own.worst, peer.worst)
+		f.Counters, f.Growth, f.PeerCounters, f.PeerGrowth = own.totals, own.growth, peer.totals, peer.growth
+		f.Severity, f.Advice, f.Seconds = worst.severity(), concernAdvice[worst], cmp.Or(own.seconds, peer.seconds)
+		if _, lost := k.lostPeer(e); lost && f.Severity == Error {
+			f.Detail += "; the link was up, and is now down"
+		}
+		for _, s := range append(own.symptoms, peer.symptoms...) {
+			switch {
+			case s.concern.severity() != f.Severity: // old errors do not rank a present fault
+			case isPhysical(s.counter):
+				f.weight[0] += float64(s.errors)
+			default:
+				f.weight[1] += float64(s.errors)
+			}
+		}
+	}
+}
+
+func (k *judge) errorsAt(e End) (found portErrors) {
 	totals, ok := k.s.Counters(e)
 	if !ok || !k.needsCounters(e) {
 		return portErrors{}
 	}
 	var (
-		growth pma.Counters
-		found  portErrors
-		reset  bool
+		before pma.Counters
 		parts  []string
 	)
-	was, compared := k.earlier(e)
+	was, compared := k.was.end(e)
 	if compared {
-		var before pma.Counters
 		before, compared = k.before.Counters(was)
-		growth, reset = totals.Since(before)
 		if then, now := k.before.Port(was).CountersTime, k.s.Port(e).CountersTime; !then.IsZero() && now.After(then) {
-			found.seconds, k.watched = now.Sub(then).Seconds(), min(now.Sub(then), cmp.Or(k.watched, math.MaxInt64))
+			found.seconds = now.Sub(then).Seconds()
+			k.verdict.watch(now.Sub(then))
 		}
 	}
+	growth, reset := totals.Since(before)
 	for counter, total := range totals.All() {
-		if total == 0 || !counter.IsError() {
+		if total == 0 || !counter.IsError() || counter == pma.PortXmitConstraintErrors && k.facesUnreadHost(e) {
 			continue
 		}
-		text, n, concern := k.judgeCounter(counter, &totals, &growth, found.seconds)
-		if concern == noConcern || counter == pma.PortXmitConstraintErrors && k.facesUnreadHost(e) {
-			continue
-		}
-		if concern >= droppedPackets && !found.isError() {
-			found.physical, found.other = 0, 0
-		}
-		switch found.concern, parts = max(found.concern, concern), append(parts, text); {
-		case found.isError() && concern < droppedPackets:
-		case isPhysical(counter):
-			found.physical += float64(n)
-		default:
-			found.other += float64(n)
+		if text, n, concern := k.judgeCounter(counter, &totals, &growth, found.seconds); concern != noConcern {
+			found.symptoms = append(found.symptoms, symptom{counter, n, concern})
+			found.worst, parts = max(found.worst, concern), append(parts, text)
 		}
 	}
 	if parts == nil {
@@ -90,7 +117,7 @@ func (k *judge) errorsAt(e End) portErrors {
 	switch {
 	case !compared && k.before != nil:
 		found.text += " (in all, for want of an earlier reading)"
-	case reset && found.isError():
+	case reset && found.worst.severity() == Error:
 		found.text += " (at least, as counters were reset)"
 	}
 	if compared {
@@ -108,7 +135,7 @@ func (k *judge) judgeCounter(counter pma.Counter, totals, growth *pma.Counters, 
 	if isPhysical(counter) || counter == pma.LinkErrorRecoveryCounter {
 		present = physicalErrors
 	}
-	growthOnly := compared && (k.cfg.Interval > 0 || k.cfg.Since != nil)
+	growthOnly := compared && k.cfg.judgesGrowthOnly()
 	switch {
 	case grew > tolerated && !growth.Underflowed(counter) && seconds > 0:
 		return fmt.Sprintf("%v +%d (%s/s)", counter, grew, rateText(float64(grew)/seconds)), grew, present

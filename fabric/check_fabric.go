@@ -73,36 +73,30 @@ func (k *judge) checkLIDs() {
 func (k *judge) checkLinks() {
 	for l := range k.t.Links() {
 		a, b := k.t.Port(l.A), k.t.Port(l.B)
-		k.addShortfall(l, rate{a.BestWidth, a.BestSpeed}, Error, "both ends support")
+		k.addShortfall(l, rate{a.BestWidth, a.BestSpeed}, "both ends support")
 		if isInactive(a) || isInactive(b) {
-			k.add(Inactive, l.A, "the ports are in states %s and %s, not Active: is a subnet manager running?", stateText(a), stateText(b))
+			k.add(Inactive, l.A, "the ports are in states %s and %s, not Active: is a subnet manager running?", stateText(a.State), stateText(b.State))
 		}
 	}
 }
 
 // addShortfall reports a link that is narrower or slower than best, unless an earlier rule has.
-func (k *judge) addShortfall(l Link, best rate, severity Severity, because string) {
-	reported := k.short[l.A]
-	if reported.Width == 0 && l.Width.Lanes() != 0 && l.Width.Lanes() < best.Width.Lanes() {
-		f := k.add(Narrow, l.A, "the link runs at %v, and %s %v", l.Width, because, best.Width)
-		f.Severity, f.BestWidth, reported.Width = severity, best.Width, best.Width
+func (k *judge) addShortfall(l Link, best rate, because string) {
+	if l.Width.Lanes() != 0 && l.Width.Lanes() < best.Width.Lanes() && !k.reported[faultAt{Narrow, l.A}] {
+		k.add(Narrow, l.A, "the link runs at %v, and %s %v", l.Width, because, best.Width).BestWidth = best.Width
 	}
-	if reported.Speed == 0 && l.Speed != 0 && l.Speed < best.Speed {
-		f := k.add(Slow, l.A, "the link runs at %v, and %s %v", l.Speed, because, best.Speed)
-		f.Severity, f.BestSpeed, reported.Speed = severity, best.Speed, best.Speed
-	}
-	if reported != (rate{}) {
-		k.short[l.A] = reported
+	if l.Speed != 0 && l.Speed < best.Speed && !k.reported[faultAt{Slow, l.A}] {
+		k.add(Slow, l.A, "the link runs at %v, and %s %v", l.Speed, because, best.Speed).BestSpeed = best.Speed
 	}
 }
 
 func isInactive(p *Port) bool { return p.State != 0 && p.State != mad.PortActive }
 
-func stateText(p *Port) string {
-	if p.State == 0 {
+func stateText(state mad.PortState) string {
+	if state == 0 {
 		return "unknown"
 	}
-	return p.State.String()
+	return state.String()
 }
 
 func (k *judge) checkManagers() {

@@ -21,7 +21,7 @@ func (k *judge) checkFirmware() {
 			continue
 		}
 		if info == nil || info.PSID == (mellanox.PSID{}) {
-			k.unknownFirmware++
+			k.verdict.UnknownFirmware++
 			continue
 		}
 		if byPSID[info.PSID] == nil {
@@ -36,10 +36,10 @@ func (k *judge) checkFirmware() {
 		versions := slices.SortedFunc(maps.Keys(nodes), func(a, b mellanox.Version) int {
 			return cmp.Or(cmp.Compare(len(nodes[a]), len(nodes[b])), cmp.Compare(nodes[a][0], nodes[b][0]))
 		})
-		text := nameFew(versions[:min(len(versions), mostNamed)], len(versions), func(v mellanox.Version) string {
+		text := nameFew(versions, len(versions), func(v mellanox.Version) string {
 			return fmt.Sprintf("%v on %s", v, count(len(nodes[v]), "node"))
 		})
-		k.addNode(MixedFirmware, End{Node: nodes[versions[0]][0]}, "the boards with PSID %v run %s; this node has the first", psid, text).Severity = Warning
+		k.addNode(MixedFirmware, End{Node: nodes[versions[0]][0]}, "the boards with PSID %v run %s; this node has the first", psid, text)
 	}
 }
 
@@ -53,12 +53,11 @@ func (k *judge) needsFirmware(id NodeID) bool {
 //
 // That spares a fabric with vendor keys a refusal and a trap from every node. The first few run no
 // subnet manager, for the reason given at readFirmware.
-func (c *call) readFirmwareIfOffered(s *Snapshot) error {
+func (c *call) readFirmwareIfOffered(s *Snapshot, wanted func(NodeID) bool) error {
 	const firstFew = 4
 	var all, withoutSM, few []NodeID
-	k := newJudge(c.ctx, s, nil, nil)
 	for i, n := range s.Nodes {
-		if !k.needsFirmware(NodeID(i)) {
+		if !wanted(NodeID(i)) {
 			continue
 		}
 		all = append(all, NodeID(i))

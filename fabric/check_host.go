@@ -14,12 +14,6 @@ import (
 	"github.com/ibwire/ibwire/smp"
 )
 
-// The faults that only [JudgeHost] finds.
-const (
-	TooFewPorts Fault = "TooFewPorts" // fewer ports are Active and fast enough than were expected
-	Unseen      Fault = "Unseen"      // a port cannot look at its own cable, as a virtual function cannot
-)
-
 // An Expectation says which ports a host should have. A zero field expects nothing.
 type Expectation struct {
 	// Ports is how many must be Active. With that many, the host's other ports may be down.
@@ -41,42 +35,68 @@ func JudgeHost(ctx context.Context, ports []*Client, expect Expectation, cfg *Ch
 		return nil, errors.New("fabric: there is no port to judge")
 	case expect.Ports < 0 || !(expect.Gbps >= 0):
 		return nil, fmt.Errorf("fabric: cannot expect %+v", expect)
-	case cfg != nil && cfg.judgesRoutes():
-		return nil, errRoutesOfAPart
 	}
-	verdicts, errs := make([]*Verdict, len(ports)), make([]error, len(ports))
+	own, errs := make([]hostPort, len(ports)), make([]error, len(ports))
 	var wg sync.WaitGroup
 	for i, c := range ports {
-		wg.Go(func() { verdicts[i], errs[i] = c.judge(ctx, cfg, (*call).surveyLocal) })
+		wg.Go(func() { own[i].verdict, errs[i] = c.judge(ctx, cfg, own[i].survey) })
 	}
-	if wg.Wait(); errors.Join(errs...) != nil {
-		return nil, cmp.Or(errs...)
+	wg.Wait()
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
 	}
-	return expect.judge(verdicts), nil
+	return expect.judge(own), nil
+}
+
+// A hostPort is one of the ports that JudgeHost was given.
+type hostPort struct {
+	at      Endpoint
+	state   mad.PortState
+	gbps    float64 // 0 if that is not known
+	verdict *Verdict
+}
+
+// shortfall says why the port is not Active at gbps or more, or returns "".
+func (p hostPort) shortfall(gbps float64) string {
+	switch {
+	case p.state != mad.PortActive:
+		return fmt.Sprintf("; %v is in state %s", p.at, stateText(p.state))
+	case p.gbps >= gbps:
+		return ""
+	case p.gbps == 0:
+		return fmt.Sprintf("; the rate of %v is not known", p.at)
+	}
+	return fmt.Sprintf("; %v runs at %g", p.at, p.gbps)
 }
 
 // judge joins the verdicts on a host's ports.
-func (x Expectation) judge(ports []*Verdict) *Verdict {
-	active := slices.DeleteFunc(slices.Clone(ports), func(v *Verdict) bool { return v.localPort().State != mad.PortActive })
-	wanting := slices.DeleteFunc(slices.Clone(ports), func(v *Verdict) bool { return v.localPort().State == mad.PortActive && v.gbps >= x.Gbps })
+func (x Expectation) judge(ports []hostPort) *Verdict {
+	active := slices.DeleteFunc(slices.Clone(ports), func(p hostPort) bool { return p.state != mad.PortActive })
+	wanting := slices.DeleteFunc(slices.Clone(ports), func(p hostPort) bool { return p.shortfall(x.Gbps) == "" })
 	good, wanted := len(ports)-len(wanting), cmp.Or(x.Ports, len(active))
 	all, nodes := new(Verdict), map[mad.GUID]bool{}
 	if good < wanted {
-		all.Add(x.shortfall(good, wanted, wanting, ports[0]))
+		detail := fmt.Sprintf("%d of the %d ports expected are Active", good, wanted)
+		if x.Gbps > 0 {
+			detail += fmt.Sprintf(" at %g Gb/s or more", x.Gbps)
+		}
+		for _, p := range wanting {
+			detail += p.shortfall(x.Gbps)
+		}
+		all.Add(newFinding(TooFewPorts, Error, append(wanting, ports[0])[0].at, detail)) // at the first that is wanting, if any is
 	}
-	for _, v := range ports {
+	for _, p := range ports {
+		v := p.verdict
 		for _, n := range v.Snapshot.Topology.Nodes {
 			nodes[n.GUID] = true
 		}
 		all.Nodes, all.Links = len(nodes), all.Links+v.Links
-		if v.Watched > 0 {
-			all.Watched = min(v.Watched, cmp.Or(all.Watched, v.Watched))
-		}
-		switch p := v.localPort(); {
-		case p.State != mad.PortDown:
+		all.watch(v.Watched)
+		switch {
+		case p.state != mad.PortDown:
 		case x.Ports > 0 && good >= wanted:
 			continue
-		case !p.LID.IsUnicast() && len(active) > 0:
+		case !p.at.LID.IsUnicast() && len(active) > 0:
 			for i := range v.Findings {
 				v.Findings[i].Severity, v.Findings[i].Advice = Warning, "if the port is a spare, say how many to expect"
 			}
@@ -86,31 +106,8 @@ func (x Expectation) judge(ports []*Verdict) *Verdict {
 	return all
 }
 
-// shortfall returns the finding about too few good ports. It is at the first that is wanting, or else at fallback.
-func (x Expectation) shortfall(good, wanted int, wanting []*Verdict, fallback *Verdict) Finding {
-	detail := fmt.Sprintf("%d of the %d ports expected are Active", good, wanted)
-	if x.Gbps > 0 {
-		detail += fmt.Sprintf(" at %g Gb/s or more", x.Gbps)
-	}
-	for _, v := range wanting {
-		switch p := v.localPort(); {
-		case p.State != mad.PortActive:
-			detail += fmt.Sprintf("; %v is in state %s", v.local(), stateText(p))
-		case v.gbps == 0:
-			detail += fmt.Sprintf("; the rate of %v is not known", v.local())
-		default:
-			detail += fmt.Sprintf("; %v runs at %g", v.local(), v.gbps)
-		}
-	}
-	return Finding{Fault: TooFewPorts, Severity: Error, At: append(wanting, fallback)[0].local(), Detail: detail, Advice: advice[TooFewPorts]}
-}
-
-func (v *Verdict) local() Endpoint  { return v.Snapshot.Topology.Endpoint(v.Snapshot.Local) }
-func (v *Verdict) localPort() *Port { return v.Snapshot.Topology.Port(v.Snapshot.Local) }
-
-// surveyLocal reads the local port and the other end of its cable, and asks the SA.
-func (c *call) surveyLocal() (*Snapshot, focus, error) {
-	var s *Snapshot
+// survey reads the port and the other end of its cable, and asks the SA.
+func (p *hostPort) survey(c *call) (s *Snapshot, _ focus, _ error) {
 	found, err := c.discover(scope{bothEnds: true, around: new(smp.Direct())})
 	if err == nil {
 		s = found.snapshot()
@@ -118,10 +115,11 @@ func (c *call) surveyLocal() (*Snapshot, focus, error) {
 		s, err = c.describeLocal(err)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, focus{}, err
 	}
-	own := s.Topology.portsWhere(func(e End) bool { return s.Topology.addressed(e) == s.Local })
-	return s, s.Topology.focusOn(own), c.readSA(s)
+	t, err := s.Topology, c.readSA(s)
+	p.at, p.state, p.gbps = t.Endpoint(s.Local), t.Port(s.Local).State, c.localGbps(t.Port(s.Local))
+	return s, t.focusOn(t.portsWhere(func(e End) bool { return t.addressed(e) == s.Local })), err
 }
 
 // describeLocal returns the little that the transport knows of a port that cannot send SMPs.
@@ -141,8 +139,7 @@ func (c *call) describeLocal(noSMPs error) (*Snapshot, error) {
 
 // localGbps returns the rate of the local port, or 0 if that is unknown. Without SMPs, it is that of the
 // SA's path from the port to itself.
-func (c *call) localGbps(s *Snapshot) (gbps float64) {
-	p := s.Topology.Port(s.Local)
+func (c *call) localGbps(p *Port) (gbps float64) {
 	if p.Speed != 0 || p.State != mad.PortActive {
 		return float64(p.Width.Lanes()) * p.Speed.Gbps()
 	}
@@ -166,8 +163,8 @@ func (k *judge) checkOwnPort() {
 			k.addNode(Inactive, local, "the port is in state %v, not Active", p.State)
 		}
 	}
-	if !k.s.canSendByLID() && (local.Port == 0 || !k.focus[local]) {
-		k.addNode(Inactive, local, "the local port is not Active, so no counters can be read").beyondFocus = true
+	if !k.s.canSendByLID() && (local.Port == 0 || !k.focus.has(local)) { // this counts outside the focus too
+		k.verdict.Add(newFinding(Inactive, Error, k.t.Endpoint(local), "the local port is not Active, so no counters can be read"))
 	}
 	for _, o := range k.s.omissions(PartSA) {
 		k.addNode(SilentSA, local, "the SA does not answer: %s", o.message())

@@ -8,18 +8,24 @@ import (
 	"github.com/ibwire/ibwire/smp"
 )
 
-// usualOf returns the value that more than half of all have, and how many do, or 0 if none does.
-func usualOf[T comparable](all []T) (usual T, n int) {
-	counts := map[T]int{}
-	for _, v := range all {
-		if counts[v]++; 2*counts[v] > len(all) {
-			usual = v
+// A majority is the value that n of some siblings have, where that is more than half.
+type majority[V any] struct {
+	value V
+	n, of int
+}
+
+// majorities returns the majority of each group that has one.
+func majorities[G, V comparable](groups map[G][]V) map[G]majority[V] {
+	found := map[G]majority[V]{}
+	for group, values := range groups {
+		counts := map[V]int{}
+		for _, v := range values {
+			if counts[v]++; 2*counts[v] > len(values) {
+				found[group] = majority[V]{v, counts[v], len(values)}
+			}
 		}
 	}
-	if 2*counts[usual] <= len(all) {
-		return usual, 0
-	}
-	return usual, counts[usual]
+	return found
 }
 
 // A kind is what siblings have in common: their tier, which is 0 for an adapter, and their model.
@@ -44,9 +50,6 @@ func (t *Topology) kinds() []kind {
 // checkSiblingLinks compares each link with the others that join the same kinds of node.
 func (k *judge) checkSiblingLinks() {
 	kinds := k.kinds()
-	if kinds == nil {
-		return
-	}
 	classOf := func(l Link) [2]kind {
 		a, b := kinds[l.A.Node], kinds[l.B.Node]
 		if cmp.Or(cmp.Compare(a.tier, b.tier), cmp.Compare(a.device, b.device)) > 0 {
@@ -54,34 +57,21 @@ func (k *judge) checkSiblingLinks() {
 		}
 		return [2]kind{a, b}
 	}
-	type like struct {
-		rates []rate
-		usual rate
-		n     int
-	}
-	classes := map[[2]kind]like{}
+	rates := map[[2]kind][]rate{}
 	for l := range k.t.Links() {
-		c := classes[classOf(l)]
-		c.rates = append(c.rates, rate{l.Width, l.Speed})
-		classes[classOf(l)] = c
+		rates[classOf(l)] = append(rates[classOf(l)], rate{l.Width, l.Speed})
 	}
-	for class, c := range classes {
-		c.usual, c.n = usualOf(c.rates)
-		classes[class] = c
-	}
+	usual := majorities(rates)
 	for l := range k.t.Links() {
-		c, best := classes[classOf(l)], rate{}
-		if c.n == 0 {
-			continue
-		}
+		most, best := usual[classOf(l)], rate{}
 		// Adapters are often a generation or two behind their switch.
-		if toAdapter := classOf(l)[0].tier == 0; !toAdapter || 4*l.Speed.Gbps() < c.usual.Speed.Gbps() {
-			best.Speed = c.usual.Speed
+		if toAdapter := classOf(l)[0].tier == 0; !toAdapter || 4*l.Speed.Gbps() < most.value.Speed.Gbps() {
+			best.Speed = most.value.Speed
 		}
 		if l.Width != mad.Width2x { // half of a split port
-			best.Width = c.usual.Width
+			best.Width = most.value.Width
 		}
-		k.addShortfall(l, best, Warning, fmt.Sprintf("%d of the %d links like it run at", c.n, len(c.rates)))
+		k.addShortfall(l, best, fmt.Sprintf("%d of the %d links like it run at", most.n, most.of))
 	}
 }
 
@@ -104,16 +94,12 @@ func (k *judge) checkUplinks() {
 		}
 		ofKind[own] = append(ofKind[own], uplinks[i])
 	}
-	type tally struct{ usual, n int }
-	tallies := map[kind]tally{}
-	for kind, all := range ofKind {
-		usual, n := usualOf(all)
-		tallies[kind] = tally{usual, n}
-	}
+	usual := majorities(ofKind)
 	for i, own := range kinds {
-		if t := tallies[own]; t.n > 0 && uplinks[i]+reported[i] < t.usual {
-			f := k.addNode(MissingUplink, End{Node: NodeID(i)}, "it has %s, and %d of the %d switches like it have %d", count(uplinks[i], "uplink"), t.n, len(ofKind[own]), t.usual)
-			f.Severity, f.weight[0] = Warning, float64(t.usual-uplinks[i])
+		if most := usual[own]; uplinks[i]+reported[i] < most.value {
+			f := k.addNode(MissingUplink, End{Node: NodeID(i)}, "it has %s, and %d of the %d switches like it have %d",
+				count(uplinks[i], "uplink"), most.n, most.of, most.value)
+			f.weight[0] = float64(most.value - uplinks[i])
 		}
 	}
 }

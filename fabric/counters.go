@@ -147,26 +147,26 @@ func (t *Topology) arePlanes(a, b End) bool {
 	return a.Node == b.Node && p.GUID != 0 && p.GUID == q.GUID && p.LID == q.LID
 }
 
-// sharedLIDs maps each addressed port that has a LID in common with another to one such port.
-func (t *Topology) sharedLIDs() map[End]End {
-	owners, shared := map[int]End{}, map[End]End{}
+// lidOwners returns the port that answers to each LID, among the addressed ports that wanted picks. Of several
+// with one LID, the first counts. shared maps each port that has a LID in common with another to one such port.
+func (t *Topology) lidOwners(wanted func(End) bool) (owners map[mad.LID]End, shared map[End]End) {
+	owners, shared = make(map[mad.LID]End, len(t.Nodes)), map[End]End{}
 	for e, p := range t.ports() {
-		if e != t.addressed(e) || !p.LID.IsUnicast() {
+		if e != t.addressed(e) || !wanted(e) {
 			continue
 		}
-		for lid := int(p.LID); lid < int(p.LID)+1<<p.LMC; lid++ {
-			owner, taken := owners[lid]
-			if !taken {
+		for lid := p.LID; lid.IsUnicast() && p.answersTo(lid); lid++ {
+			if owner, taken := owners[lid]; !taken {
 				owners[lid] = e
-			}
-			if !taken || t.arePlanes(e, owner) {
-				continue
-			}
-			shared[e] = owner
-			if _, known := shared[owner]; !known {
-				shared[owner] = e
+			} else if !t.arePlanes(e, owner) {
+				shared[e] = owner
+				if _, known := shared[owner]; !known {
+					shared[owner] = e
+				}
 			}
 		}
 	}
-	return shared
+	return owners, shared
 }
+
+func anyPort(End) bool { return true }

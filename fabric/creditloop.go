@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,25 +21,29 @@ import (
 // It assumes that all traffic shares one VL. Routing engines such as OpenSM's lash, dfsssp and
 // torus-2QoS break their loops by using several, which the tables do not show.
 func (t *Topology) CreditLoop(tables map[NodeID][]mad.PortNum) []End {
-	w := newWaitGraph(t, tables)
-	for _, n := range t.Nodes {
-		for _, p := range n.Ports {
-			if n.Type != smp.Switch && p.LID.IsUnicast() {
-				for i := range 1 << min(p.LMC, 7) {
-					w.addRoutesTo(int(p.LID) + i)
-				}
-			}
+	ports := t.portsWhere(func(e End) bool { return t.Nodes[e.Node].Type == smp.Switch })
+	w := &waitGraph{t: t, switches: make([]routedSwitch, len(t.Nodes)), waitsFor: make(graph.Graph, len(ports))}
+	var entries []NodeID // the switches at which traffic enters
+	for v, e := range ports {
+		if p := t.Port(e); e.Port == 0 {
+			w.switches[e.Node] = routedSwitch{table: tables[e.Node], firstVertex: v}
+		} else if p.Linked() && t.Nodes[p.Peer.Node].Type != smp.Switch {
+			entries = append(entries, e.Node)
+		}
+	}
+	entries = slices.Compact(entries)
+	destinations, _ := t.lidOwners(func(e End) bool { return t.Nodes[e.Node].Type != smp.Switch })
+	for _, lid := range slices.Sorted(maps.Keys(destinations)) {
+		for _, from := range entries {
+			w.addRoute(from, lid)
 		}
 	}
 	var loop []End
 	for _, v := range w.waitsFor.Cycle() {
-		loop = append(loop, w.exits[v])
+		loop = append(loop, ports[v])
 	}
 	return loop
 }
-
-// CreditLoop is the fault of routes that can deadlock on one VL. See [Topology.CreditLoop].
-const CreditLoop Fault = "CreditLoop"
 
 func (k *judge) checkCreditLoops() {
 	tables := map[NodeID][]mad.PortNum{}
@@ -60,59 +65,38 @@ func (k *judge) checkCreditLoops() {
 type waitGraph struct {
 	t        *Topology
 	switches []routedSwitch // by NodeID
-	entries  []NodeID       // the switches at which traffic enters
-	exits    []End          // by vertex
 	waitsFor graph.Graph    // an edge has the number of the next switch's port
 }
 
 type routedSwitch struct {
 	table       []mad.PortNum
 	firstVertex int
-	lastLID     int // whose route has been followed from here
-}
-
-func newWaitGraph(t *Topology, tables map[NodeID][]mad.PortNum) *waitGraph {
-	w := &waitGraph{t: t, switches: make([]routedSwitch, len(t.Nodes))}
-	leadsToHost := func(p Port) bool { return p.Linked() && t.Nodes[p.Peer.Node].Type != smp.Switch }
-	for i, n := range t.Nodes {
-		if id := NodeID(i); n.Type == smp.Switch {
-			w.switches[id] = routedSwitch{table: tables[id], firstVertex: len(w.exits)}
-			for num := range n.Ports {
-				w.exits = append(w.exits, End{id, mad.PortNum(num)})
-			}
-			if slices.ContainsFunc(n.Ports, leadsToHost) {
-				w.entries = append(w.entries, id)
-			}
-		}
-	}
-	w.waitsFor = make(graph.Graph, len(w.exits))
-	return w
+	lastLID     mad.LID // whose route has been followed from here
 }
 
 // hop returns the port by which a node sends to lid and the other end of its cable, if it has a route.
-func (w *waitGraph) hop(id NodeID, lid int) (exit mad.PortNum, peer End, ok bool) {
+func (w *waitGraph) hop(id NodeID, lid mad.LID) (exit mad.PortNum, peer End, ok bool) {
 	table, ports := w.switches[id].table, w.t.Nodes[id].Ports
-	if lid >= len(table) || int(table[lid]) >= len(ports) {
+	if int(lid) >= len(table) || int(table[lid]) >= len(ports) {
 		return 0, End{}, false
 	}
 	port := &ports[table[lid]]
 	return table[lid], port.Peer, port.Linked()
 }
 
-func (w *waitGraph) addRoutesTo(lid int) {
-	for _, at := range w.entries {
-		for exit, peer, ok := w.hop(at, lid); ok && w.switches[at].lastLID != lid; {
-			w.switches[at].lastLID = lid
-			nextExit, nextPeer, goesOn := w.hop(peer.Node, lid)
-			if !goesOn || nextExit == peer.Port { // a switch discards what it would send straight back
-				break
-			}
-			edges := &w.waitsFor[w.switches[at].firstVertex+int(exit)]
-			if *edges == nil {
-				*edges = slices.Repeat([]int{graph.None}, len(w.t.Nodes[peer.Node].Ports))
-			}
-			(*edges)[nextExit] = w.switches[peer.Node].firstVertex + int(nextExit)
-			at, exit, peer = peer.Node, nextExit, nextPeer
+// addRoute follows the route from a switch to lid, until it joins one that has been added.
+func (w *waitGraph) addRoute(at NodeID, lid mad.LID) {
+	for exit, peer, ok := w.hop(at, lid); ok && w.switches[at].lastLID != lid; {
+		w.switches[at].lastLID = lid
+		nextExit, nextPeer, goesOn := w.hop(peer.Node, lid)
+		if !goesOn || nextExit == peer.Port { // a switch discards what it would send straight back
+			return
 		}
+		edges := &w.waitsFor[w.switches[at].firstVertex+int(exit)]
+		if *edges == nil {
+			*edges = slices.Repeat([]int{graph.None}, len(w.t.Nodes[peer.Node].Ports))
+		}
+		(*edges)[nextExit] = w.switches[peer.Node].firstVertex + int(nextExit)
+		at, exit, peer = peer.Node, nextExit, nextPeer
 	}
 }

@@ -71,7 +71,7 @@ func Diff(before, after *Topology) []Change {
 	var changes []Change
 	for i := range before.Nodes {
 		was := &before.Nodes[i]
-		now, kept := forward[NodeID(i)]
+		now, kept := forward.nodes[NodeID(i)]
 		switch {
 		case !kept:
 			changes = append(changes, Change{Kind: NodeRemoved, At: before.Endpoint(End{Node: NodeID(i)}), Unsure: afterPartial})
@@ -84,13 +84,13 @@ func Diff(before, after *Topology) []Change {
 		}
 	}
 	for i := range after.Nodes {
-		if _, kept := backward[NodeID(i)]; !kept {
+		if _, kept := backward.nodes[NodeID(i)]; !kept {
 			changes = append(changes, Change{Kind: NodeAdded, At: after.Endpoint(End{Node: NodeID(i)}), Unsure: beforePartial})
 		}
 	}
 	for l := range before.Links() {
 		was := rate{l.Width, l.Speed}
-		now, kept := after.counterpart(l, forward)
+		now, kept := forward.link(l)
 		switch is := (rate{now.Width, now.Speed}); {
 		case !kept:
 			changes = append(changes, Change{Kind: LinkRemoved, At: before.Endpoint(l.A), Peer: before.Endpoint(l.B), Old: was.String(), Unsure: afterPartial})
@@ -99,7 +99,7 @@ func Diff(before, after *Topology) []Change {
 		}
 	}
 	for l := range after.Links() {
-		if _, kept := before.counterpart(l, backward); !kept {
+		if _, kept := backward.link(l); !kept {
 			is := rate{l.Width, l.Speed}
 			changes = append(changes, Change{Kind: LinkAdded, At: after.Endpoint(l.A), Peer: after.Endpoint(l.B), New: is.String(), Unsure: beforePartial})
 		}
@@ -117,18 +117,37 @@ func differ[T comparable](a, b T) bool {
 	return a != b && a != unknown && b != unknown
 }
 
-// counterpart returns t's link between the ports that l joins in another topology.
-func (t *Topology) counterpart(l Link, match map[NodeID]NodeID) (Link, bool) {
-	nodeA, okA := match[l.A.Node]
-	nodeB, okB := match[l.B.Node]
-	a, b := End{nodeA, l.A.Port}, End{nodeB, l.B.Port}
-	if !okA || !okB || !t.has(a) || t.Port(a).Peer != b {
-		return Link{}, false
-	}
-	return Link{a, b, t.Port(a).Width, t.Port(a).Speed}, true
+// A match leads from the nodes of one topology to the same nodes in another. The zero match leads nowhere.
+type match struct {
+	to    *Topology
+	nodes map[NodeID]NodeID
 }
 
-func matchNodes(a, b *Topology) (forward, backward map[NodeID]NodeID) {
+// end returns where e is in the other topology, if it is there.
+func (m match) end(e End) (_ End, ok bool) {
+	e.Node, ok = m.nodes[e.Node]
+	return e, ok && m.to.has(e)
+}
+
+// port returns e's port in the other topology. If it is not there, it returns the zero Port.
+func (m match) port(e End) *Port {
+	if e, ok := m.end(e); ok {
+		return m.to.Port(e)
+	}
+	return &unknownPort
+}
+
+var unknownPort Port // never changed
+
+// link returns the other topology's link between the ports that l joins, if it has one.
+func (m match) link(l Link) (Link, bool) {
+	a, _ := m.end(l.A)
+	b, ok := m.end(l.B)
+	p := m.port(l.A)
+	return Link{a, b, p.Width, p.Speed}, ok && p.Peer == b
+}
+
+func matchNodes(a, b *Topology) (toB, toA match) {
 	type key struct {
 		typ  smp.NodeType
 		guid mad.GUID
@@ -143,7 +162,7 @@ func matchNodes(a, b *Topology) (forward, backward map[NodeID]NodeID) {
 		}
 		return keys
 	}
-	forward, backward = map[NodeID]NodeID{}, map[NodeID]NodeID{}
+	forward, backward := map[NodeID]NodeID{}, map[NodeID]NodeID{}
 	for _, keysOf := range []func(*Node) []key{byNode, byPort} {
 		free := map[key][]NodeID{}
 		for j := range b.Nodes {
@@ -166,5 +185,5 @@ func matchNodes(a, b *Topology) (forward, backward map[NodeID]NodeID) {
 			}
 		}
 	}
-	return forward, backward
+	return match{b, forward}, match{a, backward}
 }

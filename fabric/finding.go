@@ -16,11 +16,17 @@ const (
 	Warning Severity = "Warning" // it deserves a look, but nothing shows that it does harm now
 )
 
-// The faults that a comparison shows.
+// The faults of routes, of comparisons and of hosts.
 const (
+	BlackHole     Fault = "BlackHole"     // a switch has no entry for a LID in use, or sends it to a port that does not own it
+	RoutingLoop   Fault = "RoutingLoop"   // switches pass a LID around in a circle
+	DeadRoute     Fault = "DeadRoute"     // a switch sends a LID over a link that is not Active
+	CreditLoop    Fault = "CreditLoop"    // routes can deadlock on one VL; see [Topology.CreditLoop]
 	Recabled      Fault = "Recabled"      // a cable joins other ports than in the earlier reading
 	MissingUplink Fault = "MissingUplink" // a switch has fewer cables to the tier above than its siblings
 	MixedFirmware Fault = "MixedFirmware" // boards of one model run different firmware
+	TooFewPorts   Fault = "TooFewPorts"   // fewer of a host's ports are Active and fast enough than [JudgeHost] expects
+	Unseen        Fault = "Unseen"        // a host's port cannot look at its own cable, as a virtual function cannot
 )
 
 // advice says what to try for each fault, unless the rule knows better.
@@ -34,7 +40,6 @@ var advice = map[Fault]string{
 	Narrow:        "reseat the cable and reset the port; replace the cable if that does not help",
 	Slow:          "see what the cable is rated for and what the ports enable, then reset the port",
 	Inactive:      "see that the cable is in, both ends have power, and a subnet manager runs",
-	ErrorCounters: "reseat or replace the cable",
 	NoMasterSM:    "start a subnet manager, or read its log",
 	DuplicateSM:   "give both the same SM_Key, or stop one",
 	SilentSA:      "read the subnet manager's log, and restart it if it has hung",
@@ -74,6 +79,10 @@ type Finding struct {
 	// With a fault of the forwarding tables, the lowest LID whose route breaks here, and how many do.
 	DLID     mad.LID `json:",omitzero"`
 	NumDLIDs int     `json:",omitzero"`
+}
+
+func newFinding(fault Fault, severity Severity, at Endpoint, detail string) Finding {
+	return Finding{Fault: fault, Severity: severity, At: at, Detail: mad.Printable(detail), Advice: advice[fault]}
 }
 
 // String returns one line that is safe to print.

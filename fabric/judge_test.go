@@ -185,6 +185,10 @@ var ruleCases = []ruleCase{
 	{rule: "LIDs", only: "host5", want: "DuplicateLID host5[1] host1[1]", spoil: func(s sketch) { s.port("host1", 1).LID = s.port("host5", 1).LID }},
 	{rule: "error counters", only: "host5", spoil: func(s sketch) { s.counters("leaf2", 1).PortRcvErrors = 3 }},
 	{rule: "lost cables", cfg: tenSeconds, want: "Inactive host2[1] leaf1[1]", says: "now down", spoil: func(s sketch) { s.unplug("leaf1", 1) }},
+	{rule: "vanished links", cfg: tenSeconds, only: "host5", want: "Inactive host5[1] leaf2[2]", says: "no longer", spoil: func(s sketch) {
+		s.unplug("host5", 1)
+		s.port("host5", 1).State, s.port("leaf2", 2).State = 0, 0 // discovery comes to neither end
+	}},
 	{rule: "routes", cfg: withRoutes, want: "BlackHole leaf2[0]", spoil: func(s sketch) {
 		s.Nodes[s.at("leaf2", 0).Node].LinearRoutes[s.port("host7", 1).LID] = smp.NoPort
 	}},
@@ -222,19 +226,20 @@ func TestRules(t *testing.T) {
 			var within focus
 			if c.only != "" {
 				within = now.Topology.focusOn([]End{now.at(c.only, 1)})
+				within.target = []End{now.at(c.only, 1)}
 			}
-			judge := func() []Finding {
-				v, err := now.judge(t.Context(), before, &c.cfg, within)
+			judge := func(rules ...rule) []Finding {
+				v, err := newJudge(t.Context(), now.Snapshot, &c.cfg, within).apply(before, rules...)
 				if err != nil {
 					t.Fatal(err)
 				}
 				return v.Findings
 			}
-			if found := judge(); found != nil {
+			if found := judge(rules...); found != nil {
 				t.Fatalf("the healthy fabric has %v", found)
 			}
 			c.spoil(now)
-			found := judge()
+			found := judge(rules...)
 			if outline(found) != c.want || !strings.Contains(fmt.Sprint(found), c.says) {
 				t.Fatalf("got %v; want %s, and the words %q", found, c.want, c.says)
 			}
@@ -243,12 +248,8 @@ func TestRules(t *testing.T) {
 					t.Errorf("the %s has the advice %q", f.Severity, f.Advice)
 				}
 			}
-			k := newJudge(t.Context(), now.Snapshot, &c.cfg, within)
-			if before != nil {
-				_ = k.compareWith(before)
-			}
-			if rules[slices.IndexFunc(rules, func(r rule) bool { return r.name == c.rule })].run(k); len(k.found) != len(found) {
-				t.Errorf("the rule found %d of %v", len(k.found), found)
+			if own := judge(rules[slices.IndexFunc(rules, func(r rule) bool { return r.name == c.rule })]); len(own) != len(found) {
+				t.Errorf("the rule found %d of %v", len(own), found)
 			}
 		})
 	}

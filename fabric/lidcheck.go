@@ -26,10 +26,10 @@ func (s *stop) isAddressOf(e Endpoint) bool {
 	return s.NodeGUID == e.NodeGUID && s.PortGUID == e.PortGUID && s.NodeDescription == e.NodeDescription
 }
 
-// doubtfulLIDs is [Topology.sharedLIDs], but also finds the ports of nodes whose LID leads into a part that
+// doubtfulLIDs returns the ports that share a LID, and those of nodes whose LID leads into a part that
 // discovery did not read. That takes a LID-routed SMP for each, so it asks only if there is such a part.
 func (c *call) doubtfulLIDs(t *Topology, nodes []NodeID) map[End]End {
-	shared := t.sharedLIDs()
+	_, shared := t.lidOwners(anyPort)
 	if !c.sweptAPart && !slices.ContainsFunc(t.Failures, Failure.mayHide) {
 		return shared
 	}

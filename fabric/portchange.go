@@ -196,9 +196,9 @@ func (t *Topology) routeToNode(routeTo func(End) (smp.Route, bool), id NodeID) (
 // spareLID returns the lowest LID that no port has. A subnet manager may keep it, and a high one would
 // lengthen every forwarding table.
 func (t *Topology) spareLID() mad.LID {
-	owners := t.lidOwners(func(End) bool { return true })
+	owners, _ := t.lidOwners(anyPort)
 	for lid := mad.LID(1); ; lid++ {
-		if _, taken := owners.of(lid); !taken {
+		if _, taken := owners[lid]; !taken {
 			return lid
 		}
 	}

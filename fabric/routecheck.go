@@ -9,13 +9,6 @@ import (
 	"github.com/ibwire/ibwire/smp"
 )
 
-// The faults of forwarding tables.
-const (
-	BlackHole   Fault = "BlackHole"   // a switch has no entry for a LID in use, or sends it to a port that does not own it
-	RoutingLoop Fault = "RoutingLoop" // switches pass a LID around in a circle
-	DeadRoute   Fault = "DeadRoute"   // a switch sends a LID over a link that is not Active
-)
-
 // CheckRoutes follows the unicast forwarding tables in a snapshot, and returns what is wrong with them in
 // a stable order. It sends nothing, and takes time in proportion to the tables.
 //
@@ -35,9 +28,9 @@ func (s *Snapshot) CheckRoutes(ctx context.Context) ([]Finding, error) {
 	if !s.hasRoutes() {
 		return nil, errNoRoutes
 	}
-	k := newJudge(ctx, s, &CheckConfig{Routes: true}, nil)
+	k := newJudge(ctx, s, new(CheckConfig), focus{})
 	clear(k.failed) // no other finding tells of them
-	v, err := k.apply(rule{when: always, run: (*judge).checkRoutes})
+	v, err := k.apply(nil, rule{"routes", Error, always, (*judge).checkRoutes})
 	if err != nil {
 		return nil, err
 	}
@@ -56,16 +49,19 @@ func (k *judge) checkRoutes() {
 	k.checkUnreadTables()
 	r := newRouteChecker(k)
 	// Whether a missing entry is the switch's fault or the LID's shows only once all are counted.
-	var broken []mad.LID
-	for lid := mad.LID(1); int(lid) <= r.top && k.ctx.Err() == nil; lid++ {
-		if r.follow(lid); len(r.breaks) > 0 {
-			broken = append(broken, lid)
-			r.countHoles()
+	broken, holes := make([]bool, r.top+1), make([]int, r.top+1)
+	for lid := mad.LID(1); lid <= r.top && k.ctx.Err() == nil; lid++ {
+		for _, b := range r.follow(lid) {
+			if broken[lid] = true; b.isHole() {
+				r.switches[b.at].holes++
+				holes[lid]++
+			}
 		}
 	}
-	for i := 0; i < len(broken) && k.ctx.Err() == nil; i++ {
-		r.follow(broken[i])
-		r.blame(broken[i])
+	for lid := mad.LID(1); lid <= r.top && k.ctx.Err() == nil; lid++ {
+		if broken[lid] {
+			r.blame(lid, holes[lid])
+		}
 	}
 	r.addFindings()
 }
@@ -104,17 +100,18 @@ type routeBreak struct {
 	fromHosts bool
 }
 
+func (b routeBreak) isHole() bool { return b.fault == BlackHole && b.port == 0 }
+
 type routeChecker struct {
 	*judge
-	owners   lidOwners // the ports that are active
-	present  lidOwners // all that were found
-	top      int       // the highest LID that is in use or in a table
+	active   map[mad.LID]End // the owners that are active
+	top      mad.LID         // the highest that is in use or in a table
 	switches []forwarder
-	// The first switches, as many as withHosts, are where traffic from an adapter or router enters.
+	// The first switches, as many as withHosts, are where traffic from a host or router enters.
 	withHosts int
 	walks     int
 	lastWalk  []int        // by switch: the number of the last walk that came by
-	breaks    []routeBreak // of the LID that was last followed
+	breaks    []routeBreak // follow's buffer
 	tallies   map[routePlace]*routeTally
 
 	block      []exit // see exitsFor
@@ -122,43 +119,44 @@ type routeChecker struct {
 }
 
 func newRouteChecker(j *judge) *routeChecker {
-	s, t := j.s, j.t
+	t, k := j.t, &routeChecker{judge: j, tallies: map[routePlace]*routeTally{}}
 	// A port that no subnet manager has brought up is an Inactive link, and not also a black hole at every switch.
-	k := &routeChecker{judge: j, owners: t.lidOwners(t.hasActiveLink), tallies: map[routePlace]*routeTally{}}
-	k.present, k.top = t.lidOwners(func(End) bool { return true }), len(k.owners)-1
-	index := slices.Repeat([]exit{exitUnknown}, len(t.Nodes))
-	for _, withHosts := range []bool{true, false} {
-		for i, n := range s.Nodes {
-			if id := NodeID(i); n.LinearRoutes != nil && t.hasActiveLink(End{Node: id}) && t.hasHosts(id) == withHosts {
-				index[i] = exit(len(k.switches))
-				k.switches = append(k.switches, forwarder{table: n.LinearRoutes, node: id})
-				k.top = max(k.top, len(n.LinearRoutes)-1)
-			}
+	k.active, _ = t.lidOwners(t.hasActiveLink)
+	for lid := range k.active {
+		k.top = max(k.top, lid)
+	}
+	letsTrafficIn := func(p Port) bool { return p.Linked() && t.Nodes[p.Peer.Node].hasTraffic() && !t.isDead(&p) }
+	var others []forwarder
+	for i, n := range j.s.Nodes {
+		if n.LinearRoutes == nil || !t.hasActiveLink(End{Node: NodeID(i)}) {
+			continue
 		}
-		if withHosts {
-			k.withHosts = len(k.switches)
+		k.top = max(k.top, mad.LID(max(len(n.LinearRoutes)-1, 0)))
+		if sw := (forwarder{table: n.LinearRoutes, node: NodeID(i)}); slices.ContainsFunc(t.Nodes[i].Ports, letsTrafficIn) {
+			k.switches = append(k.switches, sw)
+		} else {
+			others = append(others, sw)
 		}
 	}
+	k.withHosts, k.switches = len(k.switches), append(k.switches, others...)
 	k.lastWalk, k.block, k.blockStart = make([]int, len(k.switches)), make([]exit, lidsPerBlock*len(k.switches)), -1
-	for i := range k.switches {
-		sw := &k.switches[i]
-		sw.exits = make([]exit, len(t.Nodes[sw.node].Ports))
-		for num := range sw.exits {
+	index := slices.Repeat([]exit{exitUnknown}, len(t.Nodes))
+	for i, sw := range k.switches {
+		index[sw.node] = exit(i)
+	}
+	for i, sw := range k.switches {
+		exits := slices.Repeat([]exit{exitEndPort}, len(t.Nodes[sw.node].Ports))
+		for num := 1; num < len(exits); num++ {
 			switch p := &t.Nodes[sw.node].Ports[num]; {
-			case num == 0:
-				sw.exits[num] = exitEndPort
 			case t.isDead(p):
-				sw.exits[num] = exitDead
-			case !p.Linked():
-				sw.exits[num] = exitUnknown
-			case t.Nodes[p.Peer.Node].Type == smp.Switch:
-				sw.exits[num] = index[p.Peer.Node]
-			case t.Port(p.Peer).State == 0: // its LID was not read
-				sw.exits[num] = exitUnknown
-			default:
-				sw.exits[num] = exitEndPort
+				exits[num] = exitDead
+			case p.Linked() && t.Nodes[p.Peer.Node].Type == smp.Switch:
+				exits[num] = index[p.Peer.Node]
+			case !p.Linked() || t.Port(p.Peer).State == 0: // no LID was read beyond it
+				exits[num] = exitUnknown
 			}
 		}
+		k.switches[i].exits = exits
 	}
 	return k
 }
@@ -167,16 +165,8 @@ func (t *Topology) isDead(p *Port) bool {
 	return isInactive(p) || p.Linked() && isInactive(t.Port(p.Peer))
 }
 
-// isHost reports whether an addressed port is that of an adapter or router that is not built into its
-// switch, as a SHARP aggregation node is.
-func (t *Topology) isHost(e End) bool {
-	n, p := &t.Nodes[e.Node], t.Port(e)
-	return n.Type != smp.Switch && (n.SystemImageGUID == 0 || !p.Linked() || n.SystemImageGUID != t.Nodes[p.Peer.Node].SystemImageGUID)
-}
-
-func (t *Topology) hasHosts(sw NodeID) bool {
-	return slices.ContainsFunc(t.Nodes[sw].Ports, func(p Port) bool { return p.Linked() && t.isHost(p.Peer) && !t.isDead(&p) })
-}
+// hasTraffic reports whether every switch needs a route to the node. An aggregation node counts as part of its switch.
+func (n *Node) hasTraffic() bool { return n.IsHost() || n.Type == smp.Router }
 
 const lidsPerBlock = 128
 
@@ -196,13 +186,13 @@ func (k *routeChecker) exitsFor(lid mad.LID) []exit {
 	return k.block[row*count:][:count]
 }
 
-// follow finds the breaks on the ways to one LID. A walk starts at each switch and ends where it joins an
-// earlier one, so each entry is looked at once.
-func (k *routeChecker) follow(lid mad.LID) {
+// follow returns the breaks on the ways to one LID, which hold until the next call. A walk starts at each
+// switch and ends where it joins an earlier one, so each entry is looked at once.
+func (k *routeChecker) follow(lid mad.LID) []routeBreak {
 	k.breaks = k.breaks[:0]
-	owner, inUse := k.owners.of(lid)
-	_, isThere := k.present.of(lid)
-	toHost := inUse && k.t.isHost(owner)
+	owner, inUse := k.active[lid]
+	_, isThere := k.owners[lid]
+	toHost := inUse && k.t.Nodes[owner.Node].hasTraffic()
 	exits, before := k.exitsFor(lid), k.walks
 	for start := range exits {
 		if k.lastWalk[start] > before {
@@ -214,7 +204,7 @@ func (k *routeChecker) follow(lid mad.LID) {
 		for at := exit(start); at >= 0; at = exits[at] {
 			if k.lastWalk[at] > before {
 				if k.lastWalk[at] == k.walks {
-					first := k.firstOfLoop(at, lid)
+					first := slices.Min(loopFrom(at, exits)) // the same wherever the loop is entered
 					k.breaks = append(k.breaks, routeBreak{RoutingLoop, first, k.switches[first].table[lid], fromHosts})
 				}
 				break
@@ -230,6 +220,7 @@ func (k *routeChecker) follow(lid mad.LID) {
 			}
 		}
 	}
+	return k.breaks
 }
 
 // delivers reports whether the end port beyond a switch's port answers to lid.
@@ -241,44 +232,11 @@ func (k *routeChecker) delivers(out End, lid mad.LID) bool {
 	return p.answersTo(lid)
 }
 
-// next returns the switch to which a switch on a loop sends lid.
-func (k *routeChecker) next(at exit, lid mad.LID) exit { return k.switches[at].exitFor(int(lid)) }
-
-// firstOfLoop returns the same switch of a loop wherever it is entered.
-func (k *routeChecker) firstOfLoop(entry exit, lid mad.LID) exit {
-	first := entry
-	for at := k.next(entry, lid); at != entry; at = k.next(at, lid) {
-		first = min(first, at)
+// loopFrom returns the switches of a loop in order, beginning with one of them.
+func loopFrom(first exit, exits []exit) []exit {
+	loop := []exit{first}
+	for at := exits[first]; at != first; at = exits[at] {
+		loop = append(loop, at)
 	}
-	return first
-}
-
-// lidOwners holds the addressed port that answers to each LID, or noOwner.
-type lidOwners []End
-
-var noOwner = End{Node: -1}
-
-// lidOwners covers the addressed ports that wanted picks. Of several with one LID, the first counts.
-func (t *Topology) lidOwners(wanted func(End) bool) (owners lidOwners) {
-	for e, p := range t.ports() {
-		if e != t.addressed(e) || !p.LID.IsUnicast() || !wanted(e) {
-			continue
-		}
-		for lid := int(p.LID); lid < min(int(p.LID)+1<<p.LMC, int(mad.MaxUnicastLID)+1); lid++ {
-			for len(owners) <= lid {
-				owners = append(owners, noOwner)
-			}
-			if owners[lid] == noOwner {
-				owners[lid] = e
-			}
-		}
-	}
-	return owners
-}
-
-func (o lidOwners) of(lid mad.LID) (End, bool) {
-	if int(lid) >= len(o) {
-		return noOwner, false
-	}
-	return o[lid], o[lid] != noOwner
+	return loop
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/ibwire/ibwire/mad"
@@ -15,8 +16,7 @@ const mostNamed = 4
 
 // A routePlace is what one finding is about.
 type routePlace struct {
-	fault Fault
-	at    End
+	faultAt
 	// unrouted says that at is not where the routes break, but the port that they fail to reach.
 	unrouted bool
 }
@@ -27,36 +27,17 @@ type routeTally struct {
 	numLIDs   int
 	last      mad.LID
 	fromHosts bool
-	// The switches on the first LID's loop, or that lack its entry: the first few, and their number.
-	switches    []NodeID
-	numSwitches int
+	switches  []exit // those on the first LID's loop, or that lack its entry
 }
 
-func (b routeBreak) isHole() bool { return b.fault == BlackHole && b.port == 0 }
-
-// countHoles charges each switch with its missing entry for the LID that was last followed.
-func (k *routeChecker) countHoles() {
-	for _, b := range k.breaks {
-		if b.isHole() {
-			k.switches[b.at].holes++
-		}
-	}
-}
-
-// blame adds the breaks of the LID that was last followed to the tallies.
-func (k *routeChecker) blame(lid mad.LID) {
-	holes := 0
-	for _, b := range k.breaks {
-		if b.isHole() {
-			holes++
-		}
-	}
-	for _, b := range k.breaks {
+// blame adds the breaks of a LID to the tallies. holes is the number of switches that lack its entry.
+func (k *routeChecker) blame(lid mad.LID, holes int) {
+	for _, b := range k.follow(lid) {
 		sw := &k.switches[b.at]
-		place := routePlace{fault: b.fault, at: End{sw.node, b.port}}
+		place := routePlace{faultAt: faultAt{b.fault, End{sw.node, b.port}}}
 		switch {
 		case b.isHole() && holes > max(sw.holes, mostNamed):
-			place.at, place.unrouted = k.owners[lid], true
+			place.at, place.unrouted = k.active[lid], true
 		case b.fault == DeadRoute && k.otherEnd(place.at).compare(place.at) < 0: // a cable is one finding
 			place.at = k.otherEnd(place.at)
 		}
@@ -65,33 +46,15 @@ func (k *routeChecker) blame(lid mad.LID) {
 			tally = new(routeTally)
 			k.tallies[place] = tally
 		}
-		tally.add(lid, b.fromHosts)
-		switch {
-		case tally.numLIDs > 1:
-		case place.unrouted:
-			tally.addSwitch(sw.node)
-		case b.fault == RoutingLoop:
-			tally.addSwitch(sw.node)
-			for at := k.next(b.at, lid); at != b.at; at = k.next(at, lid) {
-				tally.addSwitch(k.switches[at].node)
-			}
+		if tally.fromHosts = tally.fromHosts || b.fromHosts; lid != tally.last {
+			tally.last, tally.numLIDs = lid, tally.numLIDs+1
+			tally.lids = append(tally.lids, lid)[:min(tally.numLIDs, mostNamed)]
 		}
-	}
-}
-
-func (r *routeTally) add(lid mad.LID, fromHosts bool) {
-	r.fromHosts = r.fromHosts || fromHosts
-	if lid == r.last {
-		return
-	}
-	if r.last, r.numLIDs = lid, r.numLIDs+1; r.numLIDs <= mostNamed {
-		r.lids = append(r.lids, lid)
-	}
-}
-
-func (r *routeTally) addSwitch(id NodeID) {
-	if r.numSwitches++; r.numSwitches <= mostNamed {
-		r.switches = append(r.switches, id)
+		if tally.numLIDs == 1 && place.unrouted {
+			tally.switches = append(tally.switches, b.at)
+		} else if tally.numLIDs == 1 && b.fault == RoutingLoop {
+			tally.switches = loopFrom(b.at, k.exitsFor(lid))
+		}
 	}
 }
 
@@ -106,7 +69,7 @@ func (k *routeChecker) addFindings() {
 		f.DLID, f.NumDLIDs = tally.lids[0], tally.numLIDs
 	}
 	slices.SortFunc(k.found[first:], func(a, b placedFinding) int {
-		return cmp.Or(a.at.compare(b.at), cmp.Compare(a.Fault, b.Fault), cmp.Compare(a.Detail, b.Detail))
+		return cmp.Or(cmp.Compare(a.Fault, b.Fault), cmp.Compare(a.Detail, b.Detail)) // the order within one place
 	})
 }
 
@@ -132,7 +95,9 @@ func (k *routeChecker) describe(place routePlace, tally *routeTally) (text strin
 	if tally.numLIDs > 1 {
 		lids = fmt.Sprintf("%d LIDs: %s", tally.numLIDs, nameFew(tally.lids, tally.numLIDs, k.lidText))
 	}
-	switches := nameFew(tally.switches, tally.numSwitches, func(id NodeID) string { return fmt.Sprintf("%q", k.t.Nodes[id].label()) })
+	switches := nameFew(tally.switches, len(tally.switches), func(at exit) string {
+		return strconv.Quote(k.t.Nodes[k.switches[at].node].label())
+	})
 	switch p := k.t.Port(place.at); {
 	case place.unrouted:
 		text = fmt.Sprintf("the switches %s have no route to its %s", switches, lids)
@@ -155,20 +120,20 @@ func (k *routeChecker) describe(place routePlace, tally *routeTally) (text strin
 }
 
 func (k *routeChecker) lidText(lid mad.LID) string {
-	if owner, ok := k.owners.of(lid); ok {
+	if owner, ok := k.active[lid]; ok {
 		return fmt.Sprintf("%v (%q)", lid, k.t.Nodes[owner.Node].label())
 	}
 	return fmt.Sprintf("%v (no active port)", lid)
 }
 
-// nameFew lists the first few of total things.
-func nameFew[T any](few []T, total int, name func(T) string) string {
-	names := make([]string, len(few))
-	for i, v := range few {
-		names[i] = name(v)
+// nameFew lists the first few of total things, and counts the rest.
+func nameFew[T any](first []T, total int, name func(T) string) string {
+	var names []string
+	for _, v := range first[:min(total, mostNamed)] {
+		names = append(names, name(v))
 	}
-	if total > len(few) {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), total-len(few))
+	if total > mostNamed {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), total-mostNamed)
 	}
 	return strings.Join(names, ", ")
 }

@@ -129,28 +129,36 @@ func TestCheckRoutesFindsAHoleAtAnyLID(t *testing.T) {
 	})
 }
 
-// Up/down routing gives a spine no route to another, nor to the aggregation node inside it.
+// Up/down routing gives a spine no route to another, nor to the aggregation node inside it. Any other
+// adapter needs its routes, even if it is in the switch's chassis and so has its system image GUID.
 func TestAggregationNodeCountsAsItsSwitch(t *testing.T) {
-	for _, builtIn := range []bool{true, false} {
-		inFakeTime(t, fmt.Sprint(builtIn), func(t *testing.T) {
+	for name, c := range map[string]struct {
+		typ       smp.NodeType
+		device    uint16
+		inChassis bool
+		want      []string
+	}{
+		"an aggregation node":       {smp.CA, 0xcf09, true, nil},
+		"one from a file":           {smp.CA, 0xcf09, false, nil},
+		"a host":                    {smp.CA, 0x1021, false, []string{"BlackHole spine0[0]"}},
+		"a host in the same system": {smp.CA, 0x1021, true, []string{"BlackHole spine0[0]"}},
+		"a router in the system":    {smp.Router, 0, true, []string{"BlackHole spine0[0]"}},
+	} {
+		inFakeTime(t, name, func(t *testing.T) {
 			topo := new(fabric.Topology)
 			host, leaf := topo.Add(smp.CA, "host", 1), topo.Add(smp.Switch, "leaf", 3)
 			cable(topo, host, 1, leaf, 3)
 			for i := range mad.PortNum(2) {
-				spine, node := topo.Add(smp.Switch, fmt.Sprint("spine", i), 2), topo.Add(smp.CA, fmt.Sprint("sharp", i), 1)
+				spine, node := topo.Add(smp.Switch, fmt.Sprint("spine", i), 2), topo.Add(c.typ, fmt.Sprint("node", i), 1)
 				cable(topo, leaf, i+1, spine, 1)
 				cable(topo, node, 1, spine, 2)
-				if builtIn {
+				if topo.Nodes[node].DeviceID = c.device; c.inChassis {
 					topo.Nodes[node].SystemImageGUID = topo.Nodes[spine].SystemImageGUID
 				}
 			}
 			r := newRig(t, topo, nil, nil)
-			r.do(r.port("spine0", 0).SetLinearRoutes(r.port("sharp1", 1).LID(), smp.NoPort))
-			if builtIn {
-				wantFindings(t, r.Client, followingRoutes)
-			} else {
-				wantFindings(t, r.Client, followingRoutes, "BlackHole spine0[0]")
-			}
+			r.do(r.port("spine0", 0).SetLinearRoutes(r.port("node1", 1).LID(), smp.NoPort))
+			wantFindings(t, r.Client, followingRoutes, c.want...)
 		})
 	}
 }

@@ -42,14 +42,14 @@ func (c *Client) LinearRoutes(ctx context.Context, target Target) ([]LinearRoute
 		return nil, err
 	}
 	var routes []LinearRoute
-	owners, shared := t.lidOwners(func(End) bool { return true }), t.sharedLIDs()
+	owners, shared := t.lidOwners(anyPort)
 	for lid, port := range table {
 		if lid == 0 || port == smp.NoPort {
 			continue
 		}
 		route := LinearRoute{LID: mad.LID(lid), PortNum: port}
-		owner, ok := owners.of(route.LID)
-		if other, isShared := shared[owner]; isShared {
+		owner, ok := owners[route.LID]
+		if other, isShared := shared[owner]; ok && isShared {
 			err = fmt.Errorf("%w: %v and %v have a LID in common", ErrPartial, t.Endpoint(owner), t.Endpoint(other))
 		} else if ok {
 			route.Owner = t.Endpoint(owner)

@@ -22,18 +22,19 @@ type Verdict struct {
 	// UnknownFirmware counts the NVIDIA nodes whose firmware could not be compared, as they gave no version or
 	// PSID. If the first few give none, as without a vendor key, the others are not asked.
 	UnknownFirmware int
-
-	gbps float64 // of the local port, if that is among a few that were judged
 }
 
 // Add merges further findings in, after those of their severity.
 func (v *Verdict) Add(findings ...Finding) {
 	v.Findings = append(v.Findings, findings...)
-	order := []Severity{Error, Warning}
 	slices.SortStableFunc(v.Findings, func(a, b Finding) int {
-		return cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity))
+		order := []Severity{Error, Warning}
+		return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
 	})
 }
+
+// watch notes that a port's counters were compared over d, unless that is 0.
+func (v *Verdict) watch(d time.Duration) { v.Watched = min(cmp.Or(d, v.Watched), cmp.Or(v.Watched, d)) }
 
 // Count returns the number of findings that have a severity.
 func (v *Verdict) Count(severity Severity) (n int) {
