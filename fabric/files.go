@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -136,17 +137,29 @@ func (t *Topology) WriteJSON(w io.Writer) error { return t.write(w, writeJSON) }
 // that runs below its best is red, and so is a node at which discovery failed.
 func (t *Topology) WriteDOT(w io.Writer) error { return t.write(w, writeDOT) }
 
-// write hands format a valid topology in the stable order. format need not check its writes, as Flush reports them.
-func (t *Topology) write(w io.Writer, format func(*bufio.Writer, *Topology) error) error {
+// write hands format a valid topology in the stable order, and the ids of its nodes.
+func (t *Topology) write(w io.Writer, format func(*fileWriter, *Topology, []string)) error {
 	if err := t.Validate(); err != nil {
 		return err
 	}
 	sorted, _ := t.sorted()
-	b := bufio.NewWriterSize(w, textio.MaxLine)
-	if err := format(b, sorted); err != nil {
-		return err
+	return writeFile(w, func(out *fileWriter) { format(out, sorted, sorted.fileIDs()) })
+}
+
+// A fileWriter keeps its first error, so that a format need not check its writes.
+type fileWriter struct {
+	*bufio.Writer
+	record bytes.Buffer // the one being encoded
+	size   int64        // of all records
+	err    error        // of a record
+}
+
+func writeFile(w io.Writer, format func(*fileWriter)) error {
+	out := &fileWriter{Writer: bufio.NewWriterSize(w, textio.MaxLine)}
+	if format(out); out.err != nil {
+		return out.err
 	}
-	return b.Flush()
+	return out.Flush()
 }
 
 // nodeWords holds, for each type of node, how ibnetdiscover starts its id, its GUID's line and its own line.

@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"bufio"
 	"fmt"
 	"strconv"
 	"strings"
@@ -27,7 +26,7 @@ const (
 
 // writeAnnotation keeps lines short: ibsim splits a line at 255 bytes, and would take the rest for a
 // line of its own, which could be a command.
-func writeAnnotation(w *bufio.Writer, key, value string) {
+func writeAnnotation(w *fileWriter, key, value string) {
 	const maxQuoted = 200
 	for {
 		n := min(len(value), maxQuoted)

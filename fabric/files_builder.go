@@ -15,8 +15,8 @@ import (
 // declare them, so cables are joined last.
 type builder struct {
 	in      *textio.Lines
-	format  string // of the file, once a line has shown it
-	foreign error  // names a format that is not read, which counts if no other is found
+	format  fileFormat // of the file, once a line has shown it
+	foreign error      // names a format that is not read, which counts if no other is found
 
 	t        *Topology
 	s        *Snapshot // of t; nil unless the file holds what nodes answered
@@ -26,6 +26,17 @@ type builder struct {
 	halves   []halfLink
 	failures []filedFailure
 }
+
+type fileFormat int
+
+const (
+	formatUnknown fileFormat = iota
+	formatText
+	formatReport
+	formatList
+	formatJSON
+	formatDatabase
+)
 
 type declaration struct {
 	id   string
@@ -54,8 +65,8 @@ type filedFailure struct {
 	Failure
 }
 
-func (b *builder) setFormat(format string) {
-	if b.format != "" && b.format != format {
+func (b *builder) setFormat(format fileFormat) {
+	if b.format != formatUnknown && b.format != format {
 		textio.Failf("a second topology, in another format, starts here")
 	}
 	b.format = format
@@ -93,11 +104,12 @@ func (b *builder) addHalf(h halfLink) {
 	textio.Check(checkSize(0, len(b.halves)))
 }
 
-// addCable is addHalf for a format that need not list a cable from both ends.
-func (b *builder) addCable(h halfLink) {
-	b.addHalf(h)
-	h.from, h.to = h.to, h.from
-	b.addHalf(h)
+// mirror adds the other half of each cable, for a file that lists them from one end.
+func (b *builder) mirror() {
+	for _, h := range b.halves {
+		h.from, h.to = h.to, h.from
+		b.addHalf(h)
+	}
 }
 
 func (b *builder) addFailure(line int, fault Fault, at portRef, route, message string) {
@@ -154,8 +166,8 @@ func (b *builder) connect() {
 		// Real files do disagree here, and a link runs at what its weaker end can do.
 		r := rateOf(p).lower(rateOf(peer))
 		p.Width, p.Speed = r.Width, r.Speed
-		if n := &b.t.Nodes[p.Peer.Node]; n.Type != smp.Switch && peer.GUID == 0 {
-			peer.GUID = cmp.Or(h.toGUID, n.GUID+mad.GUID(p.Peer.Port))
+		if n := &b.t.Nodes[p.Peer.Node]; b.format == formatText && n.Type != smp.Switch {
+			peer.GUID = cmp.Or(peer.GUID, h.toGUID, n.GUID+mad.GUID(p.Peer.Port)) // the last is what ibsim would give it
 		}
 	}
 }

@@ -42,7 +42,7 @@ type dbNode struct {
 	guid        mad.GUID
 	id          string // the GUID as text
 	description string
-	portGUIDs   []mad.GUID            // beside Ports
+	portGUIDs   map[mad.PortNum]mad.GUID
 	version     *mellanox.GeneralInfo // from GENERAL_INFO_SMP, which stands in for a row of NODES_INFO
 	perfMask    uint16                // the capabilities that its counters show
 	perfMask2   uint32
@@ -62,8 +62,9 @@ func announcesIndex(text string) bool {
 // readDatabase reads a .db_csv from the current line on.
 func readDatabase(b *builder) {
 	in := b.in
-	b.format, in.MaxSize = "database", maxSnapshotSize
-	d := &database{builder: b, counters: dbCounters(), byGUID: map[mad.GUID]*dbNode{}, rows: map[string]int{}, indexed: map[string]int{}}
+	b.format, in.MaxSize = formatDatabase, maxSnapshotSize
+	d := &database{builder: b, counters: dbCounters(), byGUID: map[mad.GUID]*dbNode{}}
+	d.rows, d.indexed = map[string]int{}, map[string]int{}
 	hasIndex := announcesIndex(in.Text)
 	for more := true; more; more = in.Next() {
 		if sectionMark(in.Text, "END_") != "" {
@@ -100,7 +101,7 @@ func (d *database) gap(format string, args ...any) {
 func (d *database) node(r *dbRow, column string) *dbNode {
 	guid := mad.GUID(r.required(column, math.MaxUint64))
 	if d.byGUID[guid] == nil {
-		n := &dbNode{guid: guid, id: guid.String(), named: d.in.Number}
+		n := &dbNode{guid: guid, id: guid.String(), portGUIDs: map[mad.PortNum]mad.GUID{}, named: d.in.Number}
 		n.grow(0)
 		d.gathered, d.byGUID[guid] = append(d.gathered, n), n
 		textio.Check(checkSize(len(d.gathered), 0))
@@ -110,8 +111,7 @@ func (d *database) node(r *dbRow, column string) *dbNode {
 
 // grow gives n the ports up to num.
 func (n *dbNode) grow(num int) {
-	more := max(num+1-len(n.Ports), 0)
-	n.Ports, n.portGUIDs = append(n.Ports, make([]PortSnapshot, more)...), append(n.portGUIDs, make([]mad.GUID, more)...)
+	n.Ports = append(n.Ports, make([]PortSnapshot, max(num+1-len(n.Ports), 0))...)
 }
 
 // portNum returns the number in the given column, and gives n that port.
@@ -149,19 +149,18 @@ func (d *database) build() {
 		n.finishCounters(d.time)
 		s.Nodes = append(s.Nodes, n.NodeSnapshot)
 	}
+	d.mirror()
 	d.connect()
 	// The file says where ibdiagnet ran only of a switch: NodeInfo came in by its port 0.
 	s.Local, d.s = d.t.firstHost(), s
-	if i := slices.IndexFunc(d.gathered, (*dbNode).isLocalSwitch); i >= 0 {
+	if i := slices.IndexFunc(s.Nodes, func(n NodeSnapshot) bool {
+		return n.NodeInfo.NodeType == smp.Switch && n.NodeInfo.LocalPortNum == 0 && n.NodeInfo.BaseVersion != 0
+	}); i >= 0 {
 		s.Local = End{Node: NodeID(i)}
 	}
 	s.fillPorts()
 	s.findRoutes()
 	d.noteGaps(s)
-}
-
-func (n *dbNode) isLocalSwitch() bool {
-	return n.NodeInfo.NodeType == smp.Switch && n.NodeInfo.LocalPortNum == 0 && n.NodeInfo.BaseVersion != 0
 }
 
 // noteGaps makes s partial for what the file should have and lacks.
@@ -227,18 +226,14 @@ func (n *dbNode) addTo(b *builder) {
 		Type: info.NodeType, GUID: n.guid, SystemImageGUID: info.SystemImageGUID, Description: n.description,
 		VendorID: info.VendorID, DeviceID: info.DeviceID, EnhancedPort0: n.SwitchInfo != nil && n.SwitchInfo.EnhancedPort0,
 	}, info.NumPorts)
-	ports := b.t.Nodes[id].Ports
-	if isSwitch {
-		ports[0].GUID = info.PortGUID
-	} else if info.LocalPortNum != 0 && info.LocalPortNum <= mad.PortNum(info.NumPorts) {
-		ports[info.LocalPortNum].GUID = info.PortGUID
-	}
-	for num, p := range n.Ports {
-		if p.PortInfo == nil {
-			continue
-		}
-		if ports[num].State = p.PortInfo.PortState; isSwitch == (num == 0) {
-			ports[num].GUID, ports[num].LID, ports[num].LMC = n.portGUIDs[num], p.PortInfo.LID, p.PortInfo.LMC
+	for num := range n.Ports {
+		at := End{id, mad.PortNum(num)}
+		switch {
+		case isSwitch != (num == 0): // the port has no address of its own
+		case n.Ports[num].PortInfo != nil:
+			b.t.Port(at).GUID = n.portGUIDs[at.Port]
+		case isSwitch || at.Port == info.LocalPortNum:
+			b.t.Port(at).GUID = info.PortGUID
 		}
 	}
 }

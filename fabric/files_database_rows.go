@@ -56,7 +56,8 @@ const (
 		FWInfo_Major:FWMajor FWInfo_Minor:FWMinor FWInfo_SubMinor:FWSubMinor ?FWInfo_BuildID:FWBuildID
 		?FWInfo_Year:FWYear ?FWInfo_Month:FWMonth ?FWInfo_Day:FWDay ?FWInfo_Hour:FWHour ?FWInfo_INI_File_Version:INIVersion
 		?SWInfo_Major:SWMajor ?SWInfo_Minor:SWMinor ?SWInfo_SubMinor:SWSubMinor ?CapabilityMask_0:CapabilityMask ` + versionColumns
-	versionColumns = `FWInfo_Extended_Major:FWExtendedMajor FWInfo_Extended_Minor:FWExtendedMinor FWInfo_Extended_SubMinor:FWExtendedSubMinor`
+	versionColumns = `FWInfo_Extended_Major:FWExtendedMajor FWInfo_Extended_Minor:FWExtendedMinor
+		FWInfo_Extended_SubMinor:FWExtendedSubMinor`
 	samplesColumns = `PortNumber:PortSelect Tick CounterWidth CounterMask0 CounterMasks1to9 CounterMasks10to14 SampleMechanisms
 		SampleStatus OptionMask VendorMask SampleStart SampleInterval Tag`
 	rcvDetailColumns = `PortLocalPhysicalErrors PortMalformedPacketErrors PortBufferOverrunErrors PortDLIDMappingErrors
@@ -133,7 +134,7 @@ func splitSpeeds(r *dbRow, column string, valid uint64) (smp.LinkSpeed, smp.Link
 func (d *database) readLink(r *dbRow) {
 	a, b := d.node(r, "NodeGuid1"), d.node(r, "NodeGuid2")
 	from, to := portRef{a.id, d.portNum(r, a, "PortNum1")}, portRef{b.id, d.portNum(r, b, "PortNum2")}
-	d.addCable(halfLink{line: d.in.Number, from: from, to: to})
+	d.addHalf(halfLink{line: d.in.Number, from: from, to: to})
 }
 
 func (d *database) readSM(r *dbRow) {

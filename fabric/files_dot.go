@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"bufio"
 	"cmp"
 	"fmt"
 	"slices"
@@ -17,8 +16,7 @@ var dotEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `&`, `&amp;`)
 func dotText(s string) string { return dotEscaper.Replace(mad.Printable(s)) }
 
 // writeDOT writes a picture for Graphviz.
-func writeDOT(b *bufio.Writer, t *Topology) error {
-	ids := t.fileIDs()
+func writeDOT(b *fileWriter, t *Topology, ids []string) {
 	tiers, _ := t.Tiers()
 	rows := make([][]NodeID, slices.Max(tiers)+1)
 	widest := 0
@@ -58,11 +56,10 @@ func writeDOT(b *bufio.Writer, t *Topology) error {
 	}
 	writeDOTCables(b, t, tiers, ids)
 	fmt.Fprint(b, "}\n")
-	return nil
 }
 
 // writeDOTCables draws one line for the cables of one rate between two nodes.
-func writeDOTCables(b *bufio.Writer, t *Topology, tiers []int, ids []string) {
+func writeDOTCables(b *fileWriter, t *Topology, tiers []int, ids []string) {
 	type bundle struct {
 		upper, lower NodeID
 		rate         rate

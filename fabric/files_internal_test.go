@@ -13,7 +13,7 @@ import (
 )
 
 func TestWriterStopsAtTheReadersLimit(t *testing.T) {
-	out := &recordWriter{w: bufio.NewWriter(io.Discard), size: maxSnapshotSize - int64(len("{}\n"))}
+	out := &fileWriter{Writer: bufio.NewWriter(io.Discard), size: maxSnapshotSize - int64(len("{}\n"))}
 	if writeRecord(out, &rate{}); out.err != nil {
 		t.Fatal(out.err)
 	}

@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"bufio"
 	"bytes"
 	"encoding/hex"
 	"encoding/json"
@@ -99,29 +98,22 @@ func marshalJSON[T any](v T) ([]byte, error) {
 	return wire.EscapeInvisible(b), err
 }
 
-// A recordWriter writes one JSON object a line, escaped as by marshalJSON. It fails where the reader would, so
-// that nobody keeps a file that will not open. The first error sticks.
-type recordWriter struct {
-	w    *bufio.Writer
-	line bytes.Buffer
-	size int64
-	err  error
-}
-
-func writeRecord[T any](out *recordWriter, record *T) {
-	if out.line.Reset(); out.err == nil {
-		out.err = json.NewEncoder(&out.line).Encode(record)
+// writeRecord writes one JSON object a line, escaped as by marshalJSON. It fails where the reader would, so that
+// nobody keeps a snapshot that will not open.
+func writeRecord[T any](out *fileWriter, record *T) {
+	if out.record.Reset(); out.err == nil {
+		out.err = json.NewEncoder(&out.record).Encode(record)
 	}
-	line := wire.EscapeInvisible(bytes.TrimSuffix(out.line.Bytes(), []byte{'\n'}))
+	line := wire.EscapeInvisible(bytes.TrimSuffix(out.record.Bytes(), []byte{'\n'}))
 	switch out.size += int64(len(line)) + 1; {
 	case out.err != nil:
 	case len(line) >= textio.MaxLine:
 		out.err = fmt.Errorf("a record would not open again: %w", textio.ErrLongLine)
 	case out.size > maxSnapshotSize:
-		out.err = fmt.Errorf("the file is above the limit of %d MiB", maxSnapshotSize>>20)
+		out.err = fmt.Errorf("the snapshot is above the limit of %d MiB", maxSnapshotSize>>20)
 	default:
-		_, _ = out.w.Write(line)
-		out.err = out.w.WriteByte('\n')
+		_, _ = out.Write(line)
+		out.err = out.WriteByte('\n')
 	}
 }
 
@@ -132,13 +124,7 @@ func hexIfBinary(s string) hexBytes {
 	return hexBytes(s)
 }
 
-func writeJSON(w *bufio.Writer, t *Topology) error {
-	out := &recordWriter{w: w}
-	out.topology(t, t.fileIDs())
-	return out.err
-}
-
-func (out *recordWriter) topology(t *Topology, ids []string) {
+func writeJSON(out *fileWriter, t *Topology, ids []string) {
 	end := func(e End) jsonEnd {
 		n := &t.Nodes[e.Node]
 		return jsonEnd{ids[e.Node], n.GUID, n.Description, n.Name, jsonPortNum(e.Port)}

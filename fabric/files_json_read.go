@@ -35,7 +35,7 @@ func startsJSON(c textio.Cursor) bool {
 // read takes the objects that start on the current line, and the further lines that they span. Brackets and
 // commas between them are skipped: checkLinks shows better than they could whether the file is whole.
 func (r *jsonReader) read() {
-	r.setFormat("JSON")
+	r.setFormat(formatJSON)
 	for r.rest = r.in.Text; ; {
 		r.rest = strings.TrimLeftFunc(r.rest, func(c rune) bool { return textio.IsBlank(c) || strings.ContainsRune("[],", c) })
 		switch {
@@ -101,7 +101,7 @@ func (r *jsonReader) record(kind string, object []byte) {
 		r.node(decode(object, new(jsonNode)))
 	case kindLink:
 		j := decode(object, new(jsonLink))
-		r.addCable(halfLink{line: r.start, from: j.A.ref(), to: j.B.ref(), rate: j.rate, best: rate{j.BestWidth, j.BestSpeed}})
+		r.addHalf(halfLink{line: r.start, from: j.A.ref(), to: j.B.ref(), rate: j.rate, best: rate{j.BestWidth, j.BestSpeed}})
 	case kindFailure:
 		j := decode(object, new(jsonFailure))
 		r.addFailure(r.start, j.Fault, j.At.ref(), j.Route, j.Error)

@@ -2,8 +2,6 @@ package fabric
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/ibwire/ibwire/internal/textio"
@@ -15,15 +13,13 @@ import (
 //
 //	{ CA Ports:01 SystemGUID:… NodeGUID:… PortGUID:… VenID:… DevID:… Rev:… {text} LID:0002 PN:01 } { SW … } PHY=4x LOG=ACT SPD=25
 //
-// All numbers are hex. OpenSM lists each cable from both ends, and ibdiagnet from one.
+// All numbers are hex. OpenSM lists each cable from both ends, and ibdiagnet from one. Only in the first kind can a
+// cut between rows be seen.
 type listReader struct {
 	*builder
-	cables     map[[2]End]int // of each that one end has listed so far: the index in halves of the first of two
-	twice      bool           // some cable is listed from both ends
-	speedsSeen bool           // some row has SPD=, which older versions do not write
+	twice      bool // some cable is listed from both ends
+	speedsSeen bool // some row has SPD=, which older versions do not write
 }
-
-func newListReader(b *builder) *listReader { return &listReader{builder: b, cables: map[[2]End]int{}} }
 
 var (
 	typeCodes  = map[string]smp.NodeType{"SW": smp.Switch, "CA": smp.CA, "RT": smp.Router}
@@ -46,17 +42,13 @@ func listType(c *textio.Cursor) smp.NodeType {
 func isListRow(c textio.Cursor) bool { return listType(&c) != 0 && (c.AtEnd() || c.At("P")) }
 
 func (r *listReader) read(c *textio.Cursor) {
-	r.setFormat("list")
+	r.setFormat(formatList)
 	from, to := r.readEnd(c), r.readEnd(c)
 	rate, state := r.readLink(c)
-	r.t.Port(from).State = state
-	if half, listed := r.cables[[2]End{to, from}]; listed {
-		r.twice, r.halves[half+1].rate = true, rate
-		delete(r.cables, [2]End{to, from})
-		return
-	}
-	r.t.Port(to).State, r.cables[[2]End{from, to}] = state, len(r.halves)
-	r.addCable(halfLink{line: r.in.Number, from: r.ref(from), to: r.ref(to), rate: rate})
+	here, there := r.t.Port(from), r.t.Port(to)
+	r.twice = r.twice || here.State != 0 // an earlier row has named this end
+	here.State, there.State = state, cmp.Or(there.State, state)
+	r.addHalf(halfLink{line: r.in.Number, from: r.ref(from), to: r.ref(to), rate: rate})
 }
 
 // readEnd takes one end of a cable, and declares its node if that is new.
@@ -122,12 +114,4 @@ func (r *listReader) readLink(c *textio.Cursor) (rate, mad.PortState) {
 		textio.Failf("the last line has no line end, so its speed may be cut short from 50 or 100")
 	}
 	return rate{width, speed}, state
-}
-
-// checkWhole finds a cut in a file that lists cables from both ends. In any other, a cut between rows cannot be seen.
-func (r *listReader) checkWhole() {
-	if r.twice && len(r.cables) > 0 {
-		h := r.halves[slices.Min(slices.Collect(maps.Values(r.cables)))]
-		failAt(h.line, "%v is cabled to %v, which does not list the cable as others do: the file is cut short or incomplete", h.from, h.to)
-	}
 }

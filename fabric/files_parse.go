@@ -49,7 +49,7 @@ func entries(in *textio.Lines) iter.Seq[*textio.Cursor] {
 func parseFile(r io.Reader) (*builder, error) {
 	b := &builder{t: new(Topology), ids: map[string]NodeID{}}
 	err := parse(r, b.readAnyFormat)
-	if b.format == "" && b.foreign != nil {
+	if b.format == formatUnknown && b.foreign != nil {
 		err = b.foreign
 	}
 	return b, err
@@ -59,14 +59,14 @@ func parseFile(r io.Reader) (*builder, error) {
 // skips the prompts and banners of a terminal's log.
 func (b *builder) readAnyFormat(in *textio.Lines) {
 	b.in = in
-	text, report, list, records := newTextReader(b), newReportReader(b), newListReader(b), &jsonReader{builder: b}
+	text, report, list, records := newTextReader(b), newReportReader(b), &listReader{builder: b}, &jsonReader{builder: b}
 	for in.NextPiece() {
 		switch c := (textio.Cursor{Rest: in.Text}); {
 		case startsJSON(c):
 			records.read()
 		case in.More:
 			textio.Check(textio.ErrLongLine)
-		case b.format == "" && startsDatabase(in.Text):
+		case b.format == formatUnknown && startsDatabase(in.Text):
 			readDatabase(b)
 			return
 		case isReportRow(c):
@@ -76,7 +76,7 @@ func (b *builder) readAnyFormat(in *textio.Lines) {
 		default:
 			text.read(&c)
 		}
-		if b.format == "" && b.foreign == nil {
+		if b.format == formatUnknown && b.foreign == nil {
 			b.foreign = foreignFormat(in)
 		}
 	}
@@ -84,10 +84,12 @@ func (b *builder) readAnyFormat(in *textio.Lines) {
 	records.checkEnd()
 	report.build()
 	text.resolveAliases()
+	if b.format == formatJSON || b.format == formatList && !list.twice {
+		b.mirror()
+	}
 	b.connect()
 	text.checkEnd()
 	records.checkLinks()
-	list.checkWhole()
 	b.finish()
 	records.finishSnapshot()
 	text.placeTimeouts()

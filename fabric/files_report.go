@@ -58,7 +58,7 @@ func readReportPort(c *textio.Cursor) (p reportPort, lid mad.LID) {
 }
 
 func (r *reportReader) read(c *textio.Cursor) {
-	r.setFormat("report")
+	r.setFormat(formatReport)
 	row := &reportRow{line: r.in.Number}
 	row.reportPort, row.lid = readReportPort(c)
 	rateText := c.Word() + c.Span(func(r rune) bool { return !textio.IsBlank(r) && r != '\'' })

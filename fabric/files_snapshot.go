@@ -171,8 +171,8 @@ func (h *hexAttribute[T, P]) UnmarshalText(text []byte) error {
 	return (*h.field).UnmarshalBinary(b)
 }
 
-// snapshot writes a valid snapshot, with its nodes in the stable order.
-func (out *recordWriter) snapshot(s *Snapshot) {
+// writeSnapshot writes a valid snapshot, with its nodes in the stable order.
+func writeSnapshot(out *fileWriter, s *Snapshot) {
 	t, renamed := s.Topology.sorted()
 	ids, total, nodes := t.fileIDs(), s.recordCounts(), make([]*NodeSnapshot, len(renamed))
 	for was, now := range renamed {
@@ -180,17 +180,17 @@ func (out *recordWriter) snapshot(s *Snapshot) {
 	}
 	ref := func(e End) jsonRef { return jsonRef{ids[renamed[e.Node]], jsonPortNum(e.Port)} }
 	writeRecord(out, &jsonHeader{kindSnapshot, snapshotVersion, s.Time.UTC(), ref(s.Local), total.Failure+total.Omission > 0})
-	out.topology(t, ids)
+	writeJSON(out, t, ids)
 	for _, o := range s.Omissions {
 		writeRecord(out, &jsonOmission{kindOmission, o.Part, o.Fault, ref(o.At), o.message()})
 	}
 	for i, n := range nodes {
-		out.answers(ids[i], n)
+		writeAnswers(out, ids[i], n)
 	}
 	writeRecord(out, &jsonEndOfFile{kindEnd, total})
 }
 
-func (out *recordWriter) answers(id string, n *NodeSnapshot) {
+func writeAnswers(out *fileWriter, id string, n *NodeSnapshot) {
 	writeRecord(out, &jsonNodeAttributes{kindNodeAttributes, id, &n.Route, inHex(new(&n.NodeInfo)), inHex(&n.SwitchInfo), inHex(&n.GeneralInfo), n.Temperatures})
 	var record jsonPortAttributes
 	for num := range n.Ports {

@@ -192,7 +192,7 @@ func (r *textReader) nodeLine(c *textio.Cursor, typ smp.NodeType) {
 	} else if r.nextGUID[typ]++; typ != smp.Switch {
 		r.nextGUID[typ] += mad.GUID(ports)
 	}
-	r.setFormat("text")
+	r.setFormat(formatText)
 	r.current, r.next, r.lastRecord = r.addNode(r.in.Number, id, n, ports), nextNode{}, r.in.Number
 	if typ == smp.Switch {
 		switchTail(c, &r.t.Nodes[r.current], cmp.Or(next.port0, n.GUID))

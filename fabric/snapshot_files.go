@@ -1,12 +1,10 @@
 package fabric
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"slices"
 
-	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -51,11 +49,7 @@ func (s *Snapshot) WriteJSON(w io.Writer) error {
 	if _, err := s.disagreement(); err != nil {
 		return err
 	}
-	out := &recordWriter{w: bufio.NewWriterSize(w, textio.MaxLine)}
-	if out.snapshot(s); out.err != nil {
-		return out.err
-	}
-	return out.w.Flush()
+	return writeFile(w, func(out *fileWriter) { writeSnapshot(out, s) })
 }
 
 // disagreement finds a port of which the topology and the PortInfo say different things. Some programs go

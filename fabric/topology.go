@@ -125,12 +125,10 @@ func (t *Topology) addressed(e End) End {
 // those of other added nodes. Set anything else through t.Nodes.
 func (t *Topology) Add(typ smp.NodeType, description string, ports mad.PortNum) NodeID {
 	id := NodeID(len(t.Nodes))
-	t.Nodes = append(t.Nodes, newNode(typ, madeUpGUID(id), description, make([]Port, int(ports)+1)))
+	guid := 0x02<<56 | mad.GUID(id+1)<<8 // locally administered, with room for 254 port GUIDs above it
+	t.Nodes = append(t.Nodes, newNode(typ, guid, description, make([]Port, int(ports)+1)))
 	return id
 }
-
-// madeUpGUID returns a locally administered GUID with room for 254 port GUIDs above it.
-func madeUpGUID(id NodeID) mad.GUID { return 0x02<<56 | mad.GUID(id+1)<<8 }
 
 // newNode numbers port GUIDs as ibsim does.
 func newNode(typ smp.NodeType, guid mad.GUID, description string, ports []Port) Node {

@@ -198,3 +198,13 @@ func BenchmarkWriteText(b *testing.B) {
 		}
 	}
 }
+
+// Only ibsim's text leaves a port's GUID to be made up.
+func TestUnknownPortGUIDStaysUnknown(t *testing.T) {
+	topo := must(fabric.FatTree(2, nil))
+	topo.Port(end(named(topo, "host1"), 1)).GUID = 0
+	again := read(t, written(topo.WriteJSON))
+	if guid := again.Port(end(named(again, "host1"), 1)).GUID; guid != 0 {
+		t.Errorf("a port without a GUID came back with %v", guid)
+	}
+}
