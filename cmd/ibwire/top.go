@@ -14,7 +14,8 @@ func (a *app) top(c *command) action {
 with the other end of each cable. PortXmitData finds hot links, and PortXmitWait
 congestion. Data is in bytes.
 
-If a port's counter is unread, stuck or was reset, the exit status is 3.`
+A counter that has reached its maximum comes first, marked >=. If a port's value
+cannot be told, as when its counter is unread or was reset, the exit status is 3.`
 	c.Example = `  ibwire --sim fattree:8 top
   ibwire top --by PortXmitWait -n 5 --interval 10s`
 	by := c.Flags().String("by", pma.PortXmitData.String(), "rank the ports by this `COUNTER`")
@@ -48,7 +49,11 @@ If a port's counter is unread, stuck or was reset, the exit status is 3.`
 		top, err := client.Top(ctx, counter, *interval)
 		heading := counter.String() + unit + " Node Port Peer PeerPort"
 		return printRows(a, top[:min(len(top), *most)], err, heading, func(t *table, u fabric.Usage) {
-			t.add(rateCell(u.Value), nodeName(u.At), fmt.Sprint(u.At.PortNum), nodeName(u.Peer), cellOf(u.Peer.PortNum))
+			value := rateCell(u.Value)
+			if u.Saturated {
+				value = ">=" + value
+			}
+			t.add(value, nodeName(u.At), fmt.Sprint(u.At.PortNum), nodeName(u.Peer), cellOf(u.Peer.PortNum))
 		})
 	}
 }

@@ -36,6 +36,18 @@ func TestTop(t *testing.T) {
 	busy(func(f *sim.Fabric) error { // an agent without the counter
 		return must(f.Port("host2", 1)).SetAttribute(mad.ClassPerf, 0, new(mad.ClassPortInfo))
 	}).run(t, line).exits(3).lines(3).says("missing", "host2")
+	narrow := func(f *sim.Fabric) error { // host2 counts in 16 bits alone, and host5 far beyond them
+		return errors.Join(
+			must(f.Port("host2", 1)).SetAttribute(mad.ClassPerf, 0, new(mad.ClassPortInfo)),
+			must(f.Port("host2", 1)).SetCounter(pma.SymbolErrorCounter, math.MaxUint16),
+			must(f.Port("host2", 1)).SetCounterRate(pma.PortRcvErrors, 20_000),
+			must(f.Port("host5", 1)).SetCounter(pma.SymbolErrorCounter, 1e6),
+		)
+	}
+	busy(narrow).run(t, small+"top --by SymbolErrorCounter --totals -n 1").exits(0).lines(2).prints(">=65535", "host2")
+	busy(narrow).run(t, small+"top --by SymbolErrorCounter --totals --json").exits(0).lines(2).
+		keys(0, "At Peer Counter Value Saturated").keys(1, "At Peer Counter Value")
+	busy(narrow).run(t, small+"top --by PortRcvErrors --interval 5s").exits(0).lines(2).prints(">=13107", "host2") // it fills up meanwhile
 	for _, flags := range []string{"--by Bytes", "--by 200", "-n 0", "--interval 0s", "--totals --interval 2s", "leaf0"} {
 		ibwire(t, small+"top "+flags).exits(2).lines(0)
 	}
