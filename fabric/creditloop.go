@@ -15,8 +15,8 @@ import (
 // there is none. Where there are several, it returns one.
 //
 // tables has each switch's exit port for each LID, as [smp.Client.LinearRoutes] reads them. The routes
-// between all ports of adapters and routers count, by the LIDs that t gives them. A route ends at a
-// switch that tables lacks, so a loop through that switch is not found.
+// between all ports of hosts (see [Node.IsHost]) and routers count, by the LIDs that t gives them. A route
+// ends at a switch that tables lacks, so a loop through that switch is not found.
 //
 // It assumes that all traffic shares one VL. Routing engines such as OpenSM's lash, dfsssp and
 // torus-2QoS break their loops by using several, which the tables do not show.
@@ -27,12 +27,12 @@ func (t *Topology) CreditLoop(tables map[NodeID][]mad.PortNum) []End {
 	for v, e := range ports {
 		if p := t.Port(e); e.Port == 0 {
 			w.switches[e.Node] = routedSwitch{table: tables[e.Node], firstVertex: v}
-		} else if p.Linked() && t.Nodes[p.Peer.Node].Type != smp.Switch {
+		} else if p.Linked() && t.Nodes[p.Peer.Node].hasTraffic() {
 			entries = append(entries, e.Node)
 		}
 	}
 	entries = slices.Compact(entries)
-	destinations, _ := t.lidOwners(func(e End) bool { return t.Nodes[e.Node].Type != smp.Switch })
+	destinations, _ := t.lidOwners(func(e End) bool { return t.Nodes[e.Node].hasTraffic() })
 	for _, lid := range slices.Sorted(maps.Keys(destinations)) {
 		for _, from := range entries {
 			w.addRoute(from, lid)

@@ -35,6 +35,8 @@ func TestCreditLoop(t *testing.T) {
 		// The routes to the switches still go round, but carry no data.
 		{"both take the short way", func(_ *fabric.Topology, r tables) { r[0][8], r[0][9] = 2, 2 }, false},
 		{"a switch has no host", func(t *fabric.Topology, _ tables) { t.Nodes[0].Ports[3].Peer = fabric.End{} }, false},
+		{"a switch has only its aggregation node", func(t *fabric.Topology, _ tables) { t.Nodes[3].DeviceID = 0xcf09 }, false},
+		{"a router stands in for a host", func(t *fabric.Topology, _ tables) { t.Nodes[3].Type = smp.Router }, true},
 		{"a route is missing", func(_ *fabric.Topology, r tables) { r[1][8], r[1][9] = smp.NoPort, 0 }, false},
 		{"two switches point at each other", func(_ *fabric.Topology, r tables) { r[1][8], r[1][9] = 2, 2 }, false},
 		{"a table is short", func(_ *fabric.Topology, r tables) { r[1] = r[1][:8] }, false},

@@ -12,11 +12,11 @@ import (
 // CheckRoutes follows the unicast forwarding tables in a snapshot, and returns what is wrong with them in
 // a stable order. It sends nothing, and takes time in proportion to the tables.
 //
-// No findings means that every active port reaches every LID of an adapter or router, that every adapter
-// and router reaches every switch, that no entry leads into a loop, and that none sends a LID in use over
-// a link that is not Active.
-// A switch need not reach another switch, as up/down and fat-tree routing leave those routes out. Not
-// judged are multicast, adaptive routing, credit loops, and what lies beyond [Topology.Failures].
+// No findings means that every active port reaches every LID of a host (see [Node.IsHost]) or router, that
+// every host and router reaches every other active port, that no entry leads into a loop, and that none
+// sends a LID in use over a link that is not Active.
+// A switch or its aggregation node need not reach another, as up/down and fat-tree routing leave those routes
+// out. Not judged are multicast, adaptive routing, credit loops, and what lies beyond [Topology.Failures].
 //
 // One finding covers all LIDs that break at one port or switch. A LID that many switches lack is one
 // finding, at its owner. A table that could not be read is a finding too, and it is an error if the
@@ -165,7 +165,7 @@ func (t *Topology) isDead(p *Port) bool {
 	return isInactive(p) || p.Linked() && isInactive(t.Port(p.Peer))
 }
 
-// hasTraffic reports whether every switch needs a route to the node. An aggregation node counts as part of its switch.
+// hasTraffic reports whether a node may exchange data with any other. An aggregation node counts as part of its switch.
 func (n *Node) hasTraffic() bool { return n.IsHost() || n.Type == smp.Router }
 
 const lidsPerBlock = 128
