@@ -69,7 +69,7 @@ If part of the fabric could not be read, the exit status is 3.`
 
 // printSlurm leaves it to its caller to report that t is partial.
 func (a *app) printSlurm(t *fabric.Topology) error {
-	a.namedHosts(t) // for its warning
+	_ = a.namedHosts(t) // for its warning
 	leftOut, err := cluster.WriteSlurm(a.out, t)
 	if len(leftOut) > 0 {
 		a.diag.printf("warning: left out %s that Slurm cannot name or that no switch serves, such as %q", count(len(leftOut), "host"), leftOut[0])

@@ -43,10 +43,11 @@ func offerAt(n int, words ...string) cobra.CompletionFunc {
 
 func (a *app) completeGlobalFlags(root *cobra.Command) {
 	const noFiles = cobra.ShellCompDirectiveNoFileComp
+	faults := []string{"loss=", "dup=", "reorder=", "delay=", "seed="}
 	for flag, complete := range map[string]cobra.CompletionFunc{
 		"ca":      offer(a.deviceNames),
 		"rmpp":    cobra.FixedCompletions([]string{"kernel", "user"}, noFiles),
-		"faults":  cobra.FixedCompletions([]string{"loss=", "dup=", "reorder=", "delay=", "seed="}, noFiles|cobra.ShellCompDirectiveNoSpace),
+		"faults":  cobra.FixedCompletions(faults, noFiles|cobra.ShellCompDirectiveNoSpace),
 		"sim":     completeFabric,
 		"port":    cobra.NoFileCompletions,
 		"from":    cobra.NoFileCompletions,

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -49,7 +50,13 @@ printed and the exit status is 3.`
 }
 
 func (a *app) decodeAll(ctx context.Context, in io.Reader, path string, long bool) error {
-	reader := capture.NewReader(newLiveReader(ctx, in, a.out), nil)
+	r, w := io.Pipe() // unlike a wait for in, one for r can be ended
+	go func() {
+		_, err := io.Copy(w, in)
+		w.CloseWithError(err)
+	}()
+	context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
+	reader := capture.NewReader(liveReader{r, a.out}, nil)
 	var total, faulty int
 	var connections cm.Tracker
 	for {
@@ -82,21 +89,10 @@ func (a *app) decodeAll(ctx context.Context, in io.Reader, path string, long boo
 	}
 }
 
-// A liveReader suits input that arrives slowly, as from tcpdump: it flushes
-// the output before it waits, and its wait ends with the context.
+// A liveReader suits input that arrives slowly, as from tcpdump: it flushes the output before it waits.
 type liveReader struct {
 	r   io.Reader
 	out *output
-}
-
-func newLiveReader(ctx context.Context, in io.Reader, out *output) liveReader {
-	r, w := io.Pipe()
-	go func() {
-		_, err := io.Copy(w, in)
-		w.CloseWithError(err)
-	}()
-	context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
-	return liveReader{r, out}
 }
 
 func (l liveReader) Read(p []byte) (int, error) {
@@ -218,11 +214,9 @@ func (a *app) printMessage(m *capture.Message, d *messageJSON, long bool) {
 		a.out.table(t)
 	case m.Attribute == nil:
 		a.printHex(ownData(m), indent)
-	case long:
-		a.printAttribute(m.Attribute, indent)
-	case isSA && query.ComponentMask != 0 && !m.Header.IsResponse():
+	case !long && isSA && query.ComponentMask != 0 && !m.Header.IsResponse():
 		a.out.linef("%s%s", indent, fieldsInLine(m.Attribute, func(f mad.Field) bool { return f.Mask&query.ComponentMask != 0 }))
-	case m.Header.Method == mad.MethodSet || len(bytes.TrimRight(ownData(m), "\x00")) > 0 || m.Header.IsResponse() && d.StatusText == "":
+	case long || d.Method == mad.MethodSet || usedSize(ownData(m)) > 0 || d.IsResponse() && d.StatusText == "":
 		a.printAttribute(m.Attribute, indent)
 	}
 	a.printDetails(d.Details, indent)
@@ -256,11 +250,7 @@ func summarize(m *capture.Message, d *messageJSON) string {
 	} else if d.SourceQP != nil {
 		parts = append(parts, endpointText(m.Source)+" > "+endpointText(m.Destination))
 	}
-	name := d.AttributeName
-	if name == "" {
-		name = "attribute " + m.Header.AttributeID.String()
-	}
-	what := fmt.Sprintf("%v %v %s", m.Header.Class, m.Header.Method, name)
+	what := fmt.Sprintf("%v %v %s", d.Class, d.Method, cmp.Or(d.AttributeName, "attribute "+d.AttributeID.String()))
 	if vendor, ok := d.ClassHeader.(*mad.VendorHeader); ok {
 		what = fmt.Sprintf("vendor %v class %s", vendor.OUI, what)
 	}
@@ -297,16 +287,13 @@ func endpointText(e capture.Endpoint) string {
 // printHex prints data in rows, without the rows of zeros that end it.
 func (a *app) printHex(data []byte, indent string) {
 	const rowSize = 32
-	offset, used := 0, len(bytes.TrimRight(data, "\x00"))
-	for row := range slices.Chunk(data, rowSize) {
-		if offset >= used {
-			return
-		}
+	for offset, used := 0, usedSize(data); offset < used; offset += rowSize {
 		line := fmt.Appendf(nil, "%s%04x ", indent, offset)
-		for word := range slices.Chunk(row, 4) {
+		for word := range slices.Chunk(data[offset:min(offset+rowSize, len(data))], 4) {
 			line = fmt.Appendf(line, " %x", word)
 		}
 		_, _ = a.out.Write(append(line, '\n'))
-		offset += rowSize
 	}
 }
+
+func usedSize(data []byte) int { return len(bytes.TrimRight(data, "\x00")) }

@@ -63,7 +63,8 @@ status is 3. It is also 3 if --diff finds a difference.`
 		a.reportFailures(t)
 		switch {
 		case len(t.Failures) > 0:
-			return partialf("the topology is partial: found %s, with %s", count(len(t.Nodes), "node"), count(len(t.Failures), "failure"))
+			return partialf("the topology is partial: found %s, with %s",
+				count(len(t.Nodes), "node"), count(len(t.Failures), "failure"))
 		case len(changes) > 0:
 			return partialf("%s from %s", count(len(changes), "difference"), *diff)
 		}

@@ -133,10 +133,14 @@ func parseBinding(class, oui, version string) (b umad.Binding, err error) {
 	return b, nil
 }
 
+func indexByName(schemas []*mad.Schema, name string) int {
+	return slices.IndexFunc(schemas, func(s *mad.Schema) bool { return wire.FoldName(s.Name) == wire.FoldName(name) })
+}
+
 // findAttribute returns a zero attribute of the class, by its name or ID.
 func (a *app) findAttribute(b umad.Binding, text string) (mad.Attribute, error) {
 	known := catalog.Of(b.Class, b.OUI)
-	if i := slices.IndexFunc(known, func(s *mad.Schema) bool { return wire.FoldName(s.Name) == wire.FoldName(text) }); i >= 0 {
+	if i := indexByName(known, text); i >= 0 {
 		return known[i].New(), nil
 	}
 	n, err := wire.ParseUint(text, 16)

@@ -103,4 +103,10 @@ func TestPerfSumsThePortsItself(t *testing.T) {
 		must(0, must(f.Port("leaf0", 4)).SetCounter(pma.PortRcvErrors, 60000))
 	}}
 	s.run(t, small+"perf leaf0 255 --json").exits(0).prints(`"PortNum":255,`, `"PortRcvErrors":120000,`)
+
+	pcap := writeFile(t, "reset.pcap", "")
+	s.run(t, small+"perf leaf0 255 --reset --pcap", pcap).exits(0)
+	if sets := strings.Count(ibwire(t, "decode", pcap).stdout, "Perf Set PortCounters "); sets != 4 {
+		t.Errorf("cleared %d of the 4 ports that were summed", sets)
+	}
 }

@@ -32,7 +32,8 @@ If a port or its peer could not be read, the exit status is 3.`
 func (a *app) printLinks(ports []fabric.PortStatus, err error) error {
 	return printRows(a, ports, err, "Node LID Port State Physical Width Speed Peer LID Port", func(t *table, p fabric.PortStatus) {
 		t.add(nodeName(p.At), cellOf(p.At.LID), cellOf(p.At.PortNum), cellOf(p.PortState), cellOf(p.PhysState),
-			cellOutOf(p.Width, p.BestWidth), cellOutOf(p.Speed, p.BestSpeed), nodeName(p.Peer), cellOf(p.Peer.LID), cellOf(p.Peer.PortNum))
+			cellOutOf(p.Width, p.BestWidth), cellOutOf(p.Speed, p.BestSpeed),
+			nodeName(p.Peer), cellOf(p.Peer.LID), cellOf(p.Peer.PortNum))
 	})
 }
 

@@ -164,6 +164,15 @@ func TestEveryCommandHasAnExampleThatWorks(t *testing.T) {
 	}
 }
 
+func TestOnlyTheCommandInUseIsDefined(t *testing.T) {
+	a := &app{process: process{args: []string{"--json", "links"}}}
+	for _, cmd := range commands(a.rootCommand()) {
+		if defined := cmd.Example != ""; defined != (cmd.Name() == "links") {
+			t.Errorf("%s is defined: %t", cmd.Name(), defined)
+		}
+	}
+}
+
 func TestCompletion(t *testing.T) {
 	for line, want := range map[string]string{
 		"sa nod":           "NodeRecord\n",
@@ -342,6 +351,20 @@ func TestProgressLine(t *testing.T) {
 		d.endProgress()
 		if want := "\r22 nodes,\x1b[K\r\x1b[Kibwire: first\n  second \\a\n"; b.String() != want {
 			t.Errorf("got %q, want %q", b.String(), want)
+		}
+	})
+	synctest.Test(t, func(t *testing.T) {
+		var terminal bytes.Buffer
+		d := &diagnostics{w: &terminal, width: 80}
+		out := newOutput(t.Context(), &terminal, d, func() {})
+		d.progressf("1 node")
+		time.Sleep(time.Second)
+		d.progressf("2 nodes")
+		out.linef("result")
+		must(0, out.flush())
+		time.Sleep(time.Second)
+		if want := "\r1 node\x1b[K\r\x1b[Kresult\n"; terminal.String() != want {
+			t.Errorf("got %q, want %q", terminal.String(), want)
 		}
 	})
 	if r := ibwire(t, small+"--faults delay=100ms discover"); r.stderr != "" {

@@ -26,9 +26,8 @@ type perfRun struct {
 	at     fabric.Endpoint // if it is one of a host's ports
 	addr   umad.Addr
 	client *pma.Client
-	// These send SMPs, and so are called only when needed.
-	locate func() (fabric.Location, error)
-	subnet func() (*smp.Client, error)
+	locate func() (fabric.Location, error) // sends SMPs, so it is called only when needed
+	subnet *smp.Client                     // for --fec
 
 	readings []reading
 	err      error // of all that went wrong so far
@@ -77,6 +76,9 @@ is the sum of all.`
 		if err != nil {
 			return err
 		}
+		if a.replaying && r.interval > 0 { // rates of 0 would pass for an idle port
+			return usagef("a replay's counters stand still; leave out --interval")
+		}
 		switch runs, err := r.findAll(ctx, finder, a.targets[0]); {
 		case runs != nil:
 			return r.runAll(ctx, runs, err)
@@ -106,48 +108,37 @@ func (r *perfRun) findAll(ctx context.Context, finder *fabric.Client, target fab
 	}
 	switch {
 	case ports == nil && err == nil:
-		return r.find(ctx, finder, target, fabric.Endpoint{})
+		if err := r.find(ctx, finder, target); err != nil {
+			return nil, err
+		}
+		return []*perfRun{r}, nil
 	case len(ports) > 1 && r.ports != nil:
 		return nil, usagef("%v is a host with %d ports; with PORT, name one of its adapters", target, len(ports))
 	}
 	for _, port := range ports {
-		run, failure := r.find(ctx, finder, fabric.Target{Route: port.Route}, port.Endpoint)
-		if failure != nil && r.reset {
+		run := *r
+		run.at = port.Endpoint
+		switch failure := run.find(ctx, finder, fabric.Target{Route: port.Route}); {
+		case failure == nil:
+			runs = append(runs, &run)
+		case r.reset:
 			return nil, failure
+		default:
+			err = errors.Join(err, failure)
 		}
-		runs, err = append(runs, run...), errors.Join(err, failure)
 	}
 	return runs, err
 }
 
-// find returns a copy of r with the address of a target, and with its ports if none was given.
-func (r perfRun) find(ctx context.Context, finder *fabric.Client, target fabric.Target, at fabric.Endpoint) (_ []*perfRun, err error) {
-	if r.addr, err = finder.ResolveAddr(ctx, target); err != nil {
-		return nil, err
-	}
-	r.at = at
+// find fills in the address, and the ports if none was given.
+func (r *perfRun) find(ctx context.Context, finder *fabric.Client, target fabric.Target) (err error) {
 	r.locate = sync.OnceValues(func() (fabric.Location, error) { return finder.Resolve(ctx, fabric.Target{LID: r.addr.LID}) })
-	r.subnet = sync.OnceValues(func() (*smp.Client, error) { return r.smpClient(ctx) })
-	if r.ports == nil {
-		located, err := r.locate()
-		if err != nil {
-			return nil, err
-		}
-		r.ports = located.Ports()
+	if r.addr, err = finder.ResolveAddr(ctx, target); err != nil || r.ports != nil {
+		return err
 	}
-	return []*perfRun{&r}, nil
-}
-
-func (r *perfRun) smpClient(ctx context.Context) (*smp.Client, error) {
 	at, err := r.locate()
-	if err != nil {
-		return nil, err
-	}
-	c, err := smp.NewClient(ctx, r.port, &smp.Config{Agent: r.briefAgent(), MKey: at.MKey})
-	if err == nil {
-		r.onClose(c.Close)
-	}
-	return c, err
+	r.ports = at.Ports()
+	return err
 }
 
 // runAll has the ports of a host share one interval. unseen says why there may be more of them.
@@ -197,8 +188,8 @@ func (r *perfRun) read(ctx context.Context, ports []mad.PortNum) {
 		p := reading{port: port, covers: []mad.PortNum{port}}
 		if r.fec {
 			err = r.readFEC(ctx, &p)
-		} else if p.counters, err = r.client.Counters(ctx, r.addr, port); port == pma.AllPorts && errors.Is(err, errors.ErrUnsupported) {
-			err = r.readTotal(ctx, &p)
+		} else {
+			err = r.readCounters(ctx, &p)
 		}
 		if p.time = time.Now(); err == nil {
 			r.readings = append(r.readings, p)
@@ -207,7 +198,10 @@ func (r *perfRun) read(ctx context.Context, ports []mad.PortNum) {
 	})
 }
 
-func (r *perfRun) readTotal(ctx context.Context, p *reading) error {
+func (r *perfRun) readCounters(ctx context.Context, p *reading) (err error) {
+	if p.counters, err = r.client.Counters(ctx, r.addr, p.port); p.port != pma.AllPorts || !errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
 	at, err := r.locate()
 	if err != nil {
 		return fmt.Errorf("the agent cannot select all ports at once, and their number is unknown: %w", err)
@@ -222,9 +216,13 @@ func (r *perfRun) readTotal(ctx context.Context, p *reading) error {
 
 func (r *perfRun) readFEC(ctx context.Context, p *reading) (err error) {
 	// Without a way to send SMPs, the agents that have only one layout can still be read.
-	subnet, noSubnet := r.subnet()
-	at, _ := r.locate()
-	switch p.fec, err = r.client.FECCounters(ctx, r.addr, p.port, subnet, at.Route); {
+	at, noSubnet := r.locate()
+	if noSubnet == nil && r.subnet == nil {
+		if r.subnet, noSubnet = smp.NewClient(ctx, r.port, &smp.Config{Agent: r.briefAgent(), MKey: at.MKey}); noSubnet == nil {
+			r.onClose(r.subnet.Close)
+		}
+	}
+	switch p.fec, err = r.client.FECCounters(ctx, r.addr, p.port, r.subnet, at.Route); {
 	case errors.Is(err, pma.ErrFECLayout):
 		p.covers = nil
 	case err != nil:
@@ -289,7 +287,8 @@ func (r *perfRun) clear(ctx context.Context, ports []mad.PortNum) {
 	}
 	r.eachPort(ports, func(port mad.PortNum) error {
 		if r.fec {
-			return r.client.Do(ctx, mad.MethodSet, r.addr, 0, &pma.PortExtendedSpeedsCounters{PortSelect: port, CounterSelect: math.MaxUint64})
+			all := pma.PortExtendedSpeedsCounters{PortSelect: port, CounterSelect: math.MaxUint64}
+			return r.client.Do(ctx, mad.MethodSet, r.addr, 0, &all)
 		}
 		return r.client.Reset(ctx, r.addr, port)
 	})

@@ -29,7 +29,8 @@ func (r *perfRun) print() {
 			r.printPort(p)
 		}
 	case r.fec:
-		printTable(r.app, r.readings, "Port FECModeActive Layout SyncHeaderErrors UnknownBlocks CorrectableBlocks UncorrectableBlocks", addFEC)
+		const heading = "Port FECModeActive Layout SyncHeaderErrors UnknownBlocks CorrectableBlocks UncorrectableBlocks"
+		printTable(r.app, r.readings, heading, addFEC)
 	default:
 		r.printTraffic()
 	}
@@ -42,7 +43,8 @@ func (r *perfRun) json(p reading) joined {
 		if port.Layout = layout; fields != nil {
 			return joined{port, fields}
 		}
-		return joined{port, struct{ SyncHeaderErrorCounter, UnknownBlockCounter uint16 }{p.fec.SyncHeaderErrorCounter, p.fec.UnknownBlockCounter}}
+		type shared struct{ SyncHeaderErrorCounter, UnknownBlockCounter uint16 }
+		return joined{port, shared{p.fec.SyncHeaderErrorCounter, p.fec.UnknownBlockCounter}}
 	}
 	if p.seconds == 0 {
 		return joined{port, p.counters}

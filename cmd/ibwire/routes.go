@@ -64,13 +64,15 @@ If only some counters could not be read, it is 3.`
 
 func addHop(t *table, h fabric.Hop) {
 	var errs []string
-	for i, counters := range []*pma.Counters{h.FromCounters, h.ToCounters} {
-		if side := []string{"from: ", "to: "}[i]; counters == nil {
-			errs = append(errs, side+"unread")
+	note := func(side string, counters *pma.Counters) {
+		if counters == nil {
+			errs = append(errs, side+": unread")
 		} else if text := (&reading{counters: *counters}).errorsText(); text != "" {
-			errs = append(errs, side+text)
+			errs = append(errs, side+": "+text)
 		}
 	}
+	note("from", h.FromCounters)
+	note("to", h.ToCounters)
 	t.add(fmt.Sprint(len(t.rows)), nodeName(h.From), h.From.LID.String(), fmt.Sprint(h.From.PortNum),
 		nodeName(h.To), h.To.LID.String(), fmt.Sprint(h.To.PortNum),
 		h.Width.String(), h.Speed.String(), cmp.Or(strings.Join(errs, "; "), "none"))
@@ -85,7 +87,8 @@ If a node or table could not be read, the exit status is 3.`
 	return a.onFabric(func(ctx context.Context, client *fabric.Client) error {
 		members, err := client.Partitions(ctx)
 		return printRows(a, members, err, "PKey Membership Node Port LID PortGUID", func(t *table, m fabric.PartitionMember) {
-			t.add(m.PKey.String(), string(m.Membership), nodeName(m.At), fmt.Sprint(m.At.PortNum), cellOf(m.At.LID), m.At.PortGUID.String())
+			at := m.At
+			t.add(m.PKey.String(), string(m.Membership), nodeName(at), fmt.Sprint(at.PortNum), cellOf(at.LID), at.PortGUID.String())
 		})
 	})
 }

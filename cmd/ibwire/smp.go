@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -26,8 +27,8 @@ Names ignore case. smpquery's short names, such as NI, ND and PI, work too.`
   ibwire --sim fattree:8 smp ND dr:0 --json`
 	c.ValidArgsFunction = offerAt(0, schemaNames(smpSchemas())...)
 	return func(ctx context.Context, args []string) error {
-		schemas, name := smpSchemas(), wire.FoldName(args[0])
-		i := slices.IndexFunc(schemas, func(s *mad.Schema) bool { return wire.FoldName(s.Name) == name || s.Name == smpqueryNames()[name] })
+		schemas := smpSchemas()
+		i := indexByName(schemas, cmp.Or(smpqueryNames()[wire.FoldName(args[0])], args[0]))
 		if i < 0 {
 			return usagef("no attribute %q; there are %s", args[0], strings.Join(schemaNames(schemas), ", "))
 		}

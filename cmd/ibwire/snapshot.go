@@ -35,7 +35,8 @@ status is 3.`
 			return err
 		}
 		if err == nil && a.partialInput != "" {
-			s.Omissions = append(s.Omissions, fabric.Omission{Part: fabric.PartFile, Fault: fabric.Unreadable, At: s.Local, Err: errPartialSimulation})
+			s.Omissions = append(s.Omissions,
+				fabric.Omission{Part: fabric.PartFile, Fault: fabric.Unreadable, At: s.Local, Err: errPartialSimulation})
 		}
 		a.out.check(s.WriteJSON(a.out))
 		t := s.Topology

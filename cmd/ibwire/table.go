@@ -111,7 +111,7 @@ func listCell[T any](values []T) string {
 	return strings.Join(texts, ",")
 }
 
-// rateCell has three digits or more, and no exponent above 100.
+// rateCell gives a small rate three digits, and rounds a large one to a whole number.
 func rateCell(rate float64) string {
 	if rate < 100 {
 		return fmt.Sprintf("%.3g", rate)

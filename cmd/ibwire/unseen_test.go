@@ -28,6 +28,8 @@ func TestAReplayIsNotWatched(t *testing.T) {
 	before := savedAt("00", setup{})
 	after := savedAt("01", setup{scenario: func(f *sim.Fabric) { must(0, must(f.Port("host3", 1)).SetCounter(pma.SymbolErrorCounter, 120)) }})
 	ibwire(t, "top --sim", after).exits(2).says("add --totals")
+	ibwire(t, "perf 4 --interval 1s --sim", after).exits(2).lines(0).says("stand still")
+	ibwire(t, "perf 4 --json --sim", after).exits(0).prints(`"SymbolErrorCounter":120,`)
 	ibwire(t, "top --totals --by SymbolErrorCounter --sim", after).exits(0).prints("host3")
 	ibwire(t, "check --sim", after).exits(0).says("1 warning in 14 nodes and 16 links\n", "a replay's counters stand still")
 	ibwire(t, "check --sim", after, "--since", before).exits(3).prints("SymbolErrorCounter +120 (2/s)")
