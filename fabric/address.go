@@ -49,7 +49,7 @@ func (c *Client) ResolveAddr(ctx context.Context, target Target) (umad.Addr, err
 		if err != nil {
 			return umad.Addr{}, err
 		}
-		lid = at.LID
+		lid = at.Endpoint.LID
 	}
 	finder.find([]mad.LID{lid})
 	if err := context.Cause(call.ctx); err != nil {
@@ -62,7 +62,7 @@ func (c *Client) ResolveAddr(ctx context.Context, target Target) (umad.Addr, err
 }
 
 // resolveAddressed resolves a target that will be sent requests by LID.
-func (c *call) resolveAddressed(target Target) (*stop, error) {
+func (c *call) resolveAddressed(target Target) (stop, error) {
 	at, err := c.resolve(target)
 	if err != nil || target.LID != 0 {
 		return at, err
@@ -82,6 +82,7 @@ type pathFinder struct {
 type path struct {
 	pkey mad.PKey
 	sl   mad.SL
+	rate mad.Rate
 }
 
 func (c *call) pathFinder() *pathFinder {
@@ -99,10 +100,12 @@ func (f *pathFinder) addr(lid mad.LID) umad.Addr {
 	return umad.Addr{LID: lid, SL: p.sl, PKey: cmp.Or(f.client.cfg.PKey, p.pkey)}
 }
 
-// ask runs one query, and reports whether it gave records.
-func (f *pathFinder) ask(patience time.Duration, query func(context.Context, *sa.Client) error) bool {
+var errNoSA = errors.New("the local port knows of no SA")
+
+// ask puts one query to the SA. After any failure but a refusal, the call asks no more.
+func (f *pathFinder) ask(patience time.Duration, query func(context.Context, *sa.Client) error) error {
 	if f.gaveUp {
-		return false
+		return errNoSA
 	}
 	ctx, cancel := context.WithTimeout(f.ctx, max(patience, f.client.cfg.Agent.Timeout))
 	defer cancel()
@@ -114,12 +117,13 @@ func (f *pathFinder) ask(patience time.Duration, query func(context.Context, *sa
 	if f.gaveUp = err != nil && (!refused || ctx.Err() != nil); f.gaveUp {
 		f.local = f.client.port.Since(f.ctx, f.local) // the cause may be on this side
 	}
-	return err == nil
+	return err
 }
 
-// query asks for paths in the user's partition; else in the default one, if that reaches everyone; else in any.
-func (f *pathFinder) query() sa.PathQuery {
-	q := sa.PathQuery{SLID: &f.local.LID, NumbPath: new(uint8(1))}
+// query asks for the path to dlid, or with nil to all: in the user's partition; else in the default one, if
+// that reaches everyone; else in any.
+func (f *pathFinder) query(dlid *mad.LID) sa.PathQuery {
+	q := sa.PathQuery{SLID: &f.local.LID, DLID: dlid, NumbPath: new(uint8(1))}
 	if pkey := f.client.cfg.PKey; pkey != 0 {
 		q.PKey = &pkey
 	} else if slices.Contains(f.local.PKeys, mad.DefaultPKey) {
@@ -128,46 +132,44 @@ func (f *pathFinder) query() sa.PathQuery {
 	return q
 }
 
-func (f *pathFinder) keep(r *sa.PathRecord) {
+// keep returns the LID that a path leads to, or 0 if it is none to a port.
+func (f *pathFinder) keep(r *sa.PathRecord) mad.LID {
+	if !r.DLID.IsUnicast() {
+		return 0
+	}
 	// As a full member if the port is one: its table may hold both forms.
-	f.paths[r.DLID] = path{r.PKey | 0x8000, r.SL}
+	f.paths[r.DLID] = path{r.PKey | 0x8000, r.SL, r.Rate}
+	return r.DLID
 }
 
 // findOne returns the LID that q leads to, or 0.
-func (f *pathFinder) findOne(q sa.PathQuery) (lid mad.LID) {
-	f.ask(recordPatience, func(ctx context.Context, c *sa.Client) error {
-		r, err := sa.Get(ctx, c, q)
-		if err == nil && r.DLID.IsUnicast() {
-			f.keep(&r)
-			lid = r.DLID
-		}
+func (f *pathFinder) findOne(q sa.PathQuery) mad.LID {
+	var r sa.PathRecord
+	_ = f.ask(recordPatience, func(ctx context.Context, c *sa.Client) (err error) {
+		r, err = sa.Get(ctx, c, q)
 		return err
 	})
-	return lid
+	return f.keep(&r)
 }
 
 // find learns the paths to lids, as far as the SA tells them.
 func (f *pathFinder) find(lids []mad.LID) {
-	lids = slices.DeleteFunc(lids, func(lid mad.LID) bool { _, known := f.paths[lid]; return known })
-	singly, rest := lids, []mad.LID(nil)
-	if len(lids) > mostSinglePaths {
-		singly, rest = lids[:1], lids[1:] // one shows quickly whether the SA is there
-	}
-	for _, lid := range singly {
-		if _, known := f.paths[lid]; !known {
-			q := f.query()
-			q.DLID = &lid
-			f.findOne(q)
+	isKnown := func(lid mad.LID) bool { _, known := f.paths[lid]; return known }
+	lids = slices.DeleteFunc(lids, isKnown)
+	for i, lid := range lids {
+		if i > 0 && len(lids) > mostSinglePaths { // the first has shown whether the SA is there
+			_ = f.ask(tablePatience, func(ctx context.Context, c *sa.Client) error { return f.findMany(ctx, c, lids[i:]) })
+			return
 		}
-	}
-	if rest != nil {
-		f.ask(tablePatience, func(ctx context.Context, c *sa.Client) error { return f.findMany(ctx, c, rest) })
+		if !isKnown(lid) {
+			f.findOne(f.query(&lid))
+		}
 	}
 }
 
 // nodes returns the SA's records that match q, or none. It tries a Get first, as an SA may drop a GetTable.
 func (f *pathFinder) nodes(q sa.NodeQuery) (records []sa.NodeRecord) {
-	f.ask(recordPatience, func(ctx context.Context, c *sa.Client) error {
+	_ = f.ask(recordPatience, func(ctx context.Context, c *sa.Client) error {
 		one, err := sa.Get(ctx, c, q)
 		if err == nil {
 			records = []sa.NodeRecord{one}
@@ -194,7 +196,7 @@ func (c *call) lidOf(target Target) mad.LID {
 		ports = f.nodes(sa.NodeQuery{NodeGUID: &target.GUID})
 	}
 	if len(ports) == 0 {
-		q := f.query()
+		q := f.query(nil)
 		q.DGID = new(mad.NewGID(f.local.GIDs[0].Prefix(), target.guid()))
 		return f.findOne(q)
 	}

@@ -32,7 +32,7 @@ func (f *pathFinder) findMany(ctx context.Context, c *sa.Client, lids []mad.LID)
 	headStart, endHeadStart := context.WithTimeout(ctx, tableHeadStart)
 	whole.Go(func() {
 		defer endHeadStart() // a table that has failed needs no more time
-		if table, tableErr = sa.GetTable(ctx, c, f.query()); tableErr == nil {
+		if table, tableErr = sa.GetTable(ctx, c, f.query(nil)); tableErr == nil {
 			stop()
 		}
 	})
@@ -43,10 +43,8 @@ func (f *pathFinder) findMany(ctx context.Context, c *sa.Client, lids []mad.LID)
 				time.Sleep(n + 1) // one after another, so that a simulated run can be repeated
 			}
 			for i := int(next.Add(1)) - 1; i < len(lids) && ctx.Err() == nil; i = int(next.Add(1)) - 1 {
-				q := f.query()
-				q.DLID = &lids[i]
 				var err error
-				singles[i], err = sa.Get(ctx, c, q)
+				singles[i], err = sa.Get(ctx, c, f.query(&lids[i]))
 				if _, refused := errors.AsType[mad.StatusError](err); err != nil && !refused {
 					return
 				}
@@ -61,9 +59,8 @@ func (f *pathFinder) findMany(ctx context.Context, c *sa.Client, lids []mad.LID)
 	}
 	whole.Wait()
 	for i, lid := range lids {
-		if f.paths[lid] = (path{}); singles[i].DLID == lid { // one that has no path is not asked for again
-			f.keep(&singles[i])
-		}
+		f.paths[lid] = path{} // one that has no path is not asked for again
+		f.keep(&singles[i])
 	}
 	for i := range table {
 		f.keep(&table[i])

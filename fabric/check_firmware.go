@@ -46,7 +46,7 @@ func (k *judge) checkFirmware() {
 // needsFirmware picks the nodes that have firmware of their own, and gave their counters.
 func (k *judge) needsFirmware(id NodeID) bool {
 	n, at := &k.t.Nodes[id], k.t.portToAsk(id, k.shared)
-	return (n.Type != smp.CA || n.IsHost()) && slices.Contains(fdr10Vendors, n.VendorID) && k.s.Port(at).PerfClassPortInfo != nil
+	return (n.Type != smp.CA || n.IsHost()) && k.t.hasVendorClass(id) && k.s.Port(at).PerfClassPortInfo != nil
 }
 
 // readFirmwareIfOffered reads the versions into s, unless a few nodes that are asked first give none.
@@ -55,16 +55,9 @@ func (k *judge) needsFirmware(id NodeID) bool {
 // subnet manager, for the reason given at readFirmware.
 func (c *call) readFirmwareIfOffered(s *Snapshot, wanted func(NodeID) bool) error {
 	const firstFew = 4
-	var all, withoutSM, few []NodeID
-	for i, n := range s.Nodes {
-		if !wanted(NodeID(i)) {
-			continue
-		}
-		all = append(all, NodeID(i))
-		if !n.runsSM() {
-			withoutSM = append(withoutSM, NodeID(i))
-		}
-	}
+	all := s.Topology.nodesWhere(wanted)
+	withoutSM := slices.DeleteFunc(slices.Clone(all), func(id NodeID) bool { return s.Nodes[id].runsSM() })
+	var few []NodeID
 	for i := range min(firstFew, len(withoutSM)) {
 		few = append(few, withoutSM[i*len(withoutSM)/min(firstFew, len(withoutSM))])
 	}

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/ibwire/ibwire/mad"
-	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/smp"
 )
 
@@ -119,7 +118,7 @@ func (p *hostPort) survey(c *call) (s *Snapshot, _ focus, _ error) {
 	}
 	t, err := s.Topology, c.readSA(s)
 	p.at, p.state, p.gbps = t.Endpoint(s.Local), t.Port(s.Local).State, c.localGbps(t.Port(s.Local))
-	return s, t.focusOn(t.portsWhere(func(e End) bool { return t.addressed(e) == s.Local })), err
+	return s, t.focusOn(t.servedBy(s.Local)), err
 }
 
 // describeLocal returns the little that the transport knows of a port that cannot send SMPs.
@@ -139,19 +138,12 @@ func (c *call) describeLocal(noSMPs error) (*Snapshot, error) {
 
 // localGbps returns the rate of the local port, or 0 if that is unknown. Without SMPs, it is that of the
 // SA's path from the port to itself.
-func (c *call) localGbps(p *Port) (gbps float64) {
+func (c *call) localGbps(p *Port) float64 {
 	if p.Speed != 0 || p.State != mad.PortActive {
 		return float64(p.Width.Lanes()) * p.Speed.Gbps()
 	}
-	f := c.pathFinder()
-	f.ask(recordPatience, func(ctx context.Context, c *sa.Client) error {
-		q := f.query()
-		q.DLID = &p.LID
-		r, err := sa.Get(ctx, c, q)
-		gbps = r.Rate.Gbps()
-		return err
-	})
-	return gbps
+	c.pathFinder().find([]mad.LID{p.LID})
+	return c.pathFinder().paths[p.LID].rate.Gbps()
 }
 
 // checkOwnPort covers what keeps a few ports from being judged, and would be a finding elsewhere in a whole fabric.

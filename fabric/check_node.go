@@ -5,7 +5,7 @@ import "context"
 // A focus is the part of a fabric that is judged. The zero focus is the whole.
 type focus struct {
 	ports map[End]bool // with port 0 for their nodes
-	// With JudgeAt: the target's own ports, and what finds a host's adapters in an earlier snapshot.
+	// With a target: the target's own ports, and what finds a host's adapters in an earlier snapshot.
 	target []End
 	host   string
 	names  Names
@@ -29,29 +29,11 @@ func (t *Topology) focusOn(ports []End) focus {
 // costs what [Client.LinksAt] does, and the counters. Subnet managers and siblings are not judged, and cfg
 // cannot ask for routes.
 func (c *Client) JudgeAt(ctx context.Context, target Target, cfg *CheckConfig) (*Verdict, error) {
-	return c.judge(ctx, cfg, func(call *call) (*Snapshot, focus, error) { return call.surveyTarget(target) })
-}
-
-// surveyTarget reads a node or host and its neighbors.
-func (c *call) surveyTarget(target Target) (*Snapshot, focus, error) {
-	s, at, err := c.surveyAround(target)
-	if s == nil {
-		return nil, focus{}, err
-	}
-	t := s.Topology
-	own := t.hostPorts(target.Name)
-	isHost := own != nil
-	if !isHost && err != nil {
-		return nil, focus{}, err
-	} else if !isHost {
-		own = t.portsWhere(func(e End) bool { return e.Node == at.Node })
-	}
-	within := t.focusOn(own)
-	within.target, within.host, within.names = own, target.Name, c.client.cfg.Names
-	for _, f := range t.Failures {
-		if isHost && f.mayHide() { // another of the host's adapters may be behind it
-			within.ports[f.At] = true
+	return c.judge(ctx, cfg, func(call *call) (*Snapshot, focus, error) {
+		s, within, err := call.surveyAround(target)
+		if err == nil {
+			err = call.readMissingPortInfo(s)
 		}
-	}
-	return s, within, c.readMissingPortInfo(s)
+		return s, within, err
+	})
 }

@@ -71,6 +71,31 @@ func (t *Topology) portsWhere(wanted func(End) bool) (ports []End) {
 	return ports
 }
 
+// endPortsWhere is portsWhere for the ports that have an address. It lists the planes of one port once.
+func (t *Topology) endPortsWhere(wanted func(End) bool) []End {
+	return slices.CompactFunc(t.portsWhere(func(e End) bool { return e == t.addressed(e) && wanted(e) }), t.arePlanes)
+}
+
+// servedBy lists the ports that have the address of e: all those of a switch for its port 0, and otherwise e itself.
+func (t *Topology) servedBy(e End) (ports []End) {
+	for num := range t.Nodes[e.Node].Ports {
+		if at := (End{e.Node, mad.PortNum(num)}); t.addressed(at) == e {
+			ports = append(ports, at)
+		}
+	}
+	return ports
+}
+
+// nodesWhere lists the nodes that wanted picks.
+func (t *Topology) nodesWhere(wanted func(NodeID) bool) (nodes []NodeID) {
+	for id := range NodeID(len(t.Nodes)) {
+		if wanted(id) {
+			nodes = append(nodes, id)
+		}
+	}
+	return nodes
+}
+
 // inUse reports whether a port is cabled or up.
 func (t *Topology) inUse(e End) bool {
 	return e.Port != 0 && (t.Port(e).Linked() || t.Port(e).State > mad.PortDown)

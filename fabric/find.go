@@ -17,7 +17,7 @@ func (d *discovery) find(target Target) (at End, err error) {
 	if lid, byLID := route.LID(); target.needsDiscovery() {
 		at, err = d.findNamed(target)
 	} else if err = route.Validate(); err == nil && byLID {
-		at, err = d.findLID(lid)
+		at, err = d.theOne(target, d.endPortsWhere(func(e End) bool { return d.Port(e).answersTo(lid) }))
 	} else {
 		at = d.origin
 	}
@@ -47,14 +47,10 @@ func (f Failure) mayHide() bool { return f.Fault != DuplicateGUID || f.At.Port !
 
 func (d *discovery) findNamed(target Target) (End, error) {
 	found := d.hostPorts(target.Name)
-	if found == nil {
-		for i := range d.Nodes {
-			if port, ok := d.Nodes[i].match(target); ok {
-				found = append(found, End{NodeID(i), port})
-			}
-		}
-	} else if len(found) > 1 {
+	if len(found) > 1 {
 		return End{}, fmt.Errorf("%w: it is a host with %d ports; name one of its adapters: %s", ErrAmbiguous, len(found), d.list(found, 100))
+	} else if found == nil {
+		found = d.portsNamed(target)
 	}
 	at, err := d.theOne(target, found)
 	if err != nil {
@@ -64,16 +60,6 @@ func (d *discovery) findNamed(target Target) (End, error) {
 		return End{}, fmt.Errorf("%w: the port with that GUID has the GID %v", ErrNotFound, mad.NewGID(info.GIDPrefix, target.guid()))
 	}
 	return at, nil
-}
-
-func (t *Topology) findLID(lid mad.LID) (End, error) {
-	var found []End
-	for e, p := range t.ports() {
-		if p.answersTo(lid) && e == t.addressed(e) && (found == nil || !t.arePlanes(e, found[0])) {
-			found = append(found, e)
-		}
-	}
-	return t.theOne(Target{LID: lid}, found)
 }
 
 func (p *Port) answersTo(lid mad.LID) bool {
@@ -95,29 +81,17 @@ func (t *Topology) findBeyond(at End, ports []mad.PortNum) (End, error) {
 	return t.addressed(at), nil
 }
 
-func (n *Node) match(target Target) (port mad.PortNum, ok bool) {
-	if guid := target.guid(); target.Name == "" {
-		for num, p := range n.Ports {
-			if p.GUID == guid && guid != 0 {
-				return mad.PortNum(num), true
-			}
-		}
-		if target.GUID == 0 || n.GUID != guid {
-			return 0, false
-		}
-	} else if n.Description != target.Name && n.Name != target.Name {
-		return 0, false
-	}
-	for num := 1; n.Type != smp.Switch && num < len(n.Ports); num++ {
-		p := &n.Ports[num]
-		if p.State == mad.PortActive {
-			return mad.PortNum(num), true
-		}
-		if port == 0 && (p.Linked() || p.GUID != 0) {
-			port = mad.PortNum(num)
+// portsNamed lists a port for each node that has the target's name or GUID, or a port with that GUID.
+func (t *Topology) portsNamed(target Target) (found []End) {
+	name, guid := target.Name, target.guid()
+	for i, n := range t.Nodes {
+		if num := slices.IndexFunc(n.Ports, func(p Port) bool { return guid != 0 && p.GUID == guid }); num >= 0 {
+			found = append(found, End{NodeID(i), mad.PortNum(num)})
+		} else if name != "" && (n.Description == name || n.Name == name) || name == "" && target.GUID != 0 && n.GUID == target.GUID {
+			found = append(found, t.portToAsk(NodeID(i), nil))
 		}
 	}
-	return port, true
+	return found
 }
 
 // theOne returns the only port that was found for a target.

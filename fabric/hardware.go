@@ -58,11 +58,7 @@ type PowerSupply struct {
 // A node that cannot be read costs only its own result: it holds an Err, and the error wraps [ErrPartial].
 // With any other error there are no results.
 func (c *Client) Hardware(ctx context.Context, t *Topology) ([]Hardware, error) {
-	nodes := make([]NodeID, len(t.Nodes))
-	for i := range nodes {
-		nodes[i] = NodeID(i)
-	}
-	return c.HardwareOf(ctx, t, nodes)
+	return c.HardwareOf(ctx, t, t.nodesWhere(func(NodeID) bool { return true }))
 }
 
 // HardwareOf is [Client.Hardware] for the given nodes of t, in their order.
@@ -97,25 +93,20 @@ func (c *Client) HardwareAt(ctx context.Context, target Target) (Hardware, error
 	if err != nil {
 		return Hardware{}, err
 	}
-	var info smp.NodeInfo
-	if err := call.get(at.route, 0, &info); err != nil {
-		return Hardware{}, fmt.Errorf("fabric: %v: %w", target, err)
+	all, err := call.readHardware(at.topology(), []NodeID{0}, true)
+	if err != nil {
+		return Hardware{}, err
 	}
-	h := Hardware{At: at.Endpoint}
-	if h.isAsked(info.VendorID) {
-		if err := call.askHardware([]*Hardware{&h}, true); err != nil {
-			return Hardware{}, err
-		}
-	}
-	switch {
+	switch h := all[0]; {
 	case h.GeneralInfo == nil && h.Err == nil:
-		return Hardware{}, fmt.Errorf("fabric: %v, of vendor %v, does not answer NVIDIA's vendor class: %w", h.At, info.VendorID, errors.ErrUnsupported)
+		return Hardware{}, fmt.Errorf("fabric: %v, of vendor %v, does not answer NVIDIA's vendor class: %w",
+			h.At, at.info.VendorID, errors.ErrUnsupported)
 	case h.GeneralInfo == nil:
 		return Hardware{}, fmt.Errorf("fabric: %v: %w", h.At, h.Err)
 	case h.Err != nil:
 		return h, fmt.Errorf("%w: %v: %w", ErrPartial, h.At, h.Err)
 	}
-	return h, nil
+	return all[0], nil
 }
 
 // readHardware reads each node's GeneralInfo, and with sensors its registers too. Its error is one that
@@ -123,55 +114,41 @@ func (c *Client) HardwareAt(ctx context.Context, target Target) (Hardware, error
 func (c *call) readHardware(t *Topology, nodes []NodeID, sensors bool) ([]Hardware, error) {
 	all, shared := make([]Hardware, len(nodes)), c.doubtfulLIDs(t, nodes)
 	var asked []*Hardware
+	var lids []mad.LID
 	for i, id := range nodes {
 		h, at := &all[i], t.portToAsk(id, shared)
-		if h.At = t.Endpoint(at); !h.isAsked(t.Nodes[id].VendorID) {
-			continue
-		}
-		if _, isShared := shared[at]; isShared {
+		_, isShared := shared[at]
+		switch h.At = t.Endpoint(at); {
+		case !t.hasVendorClass(id):
+		case !h.At.LID.IsUnicast():
+			h.Err = errNoLID
+		case isShared:
 			h.Err = errSharedLID
-		} else {
-			asked = append(asked, h)
+		default:
+			asked, lids = append(asked, h), append(lids, h.At.LID)
 		}
 	}
-	if err := c.askHardware(asked, sensors); err != nil {
-		return nil, err
-	}
-	return all, nil
-}
-
-// isAsked reports whether the node should and can be asked. If it only cannot, it sets Err.
-func (h *Hardware) isAsked(vendor mad.OUI) bool {
-	if !slices.Contains(fdr10Vendors, vendor) {
-		return false
-	}
-	if !h.At.LID.IsUnicast() {
-		h.Err = errNoLID
-	}
-	return h.Err == nil
-}
-
-func (c *call) askHardware(nodes []*Hardware, sensors bool) error {
-	if len(nodes) == 0 {
-		return context.Cause(c.ctx)
+	if asked == nil {
+		return all, context.Cause(c.ctx)
 	}
 	vendor, err := c.client.mellanox(c.ctx)
 	if err != nil {
-		return err
-	}
-	lids := make([]mad.LID, len(nodes))
-	for i, h := range nodes {
-		lids[i] = h.At.LID
+		return nil, err
 	}
 	finder, jobs := c.pathFinder(), c.newPool()
 	finder.find(lids)
-	for _, h := range nodes {
+	for _, h := range asked {
 		jobs.addOne(func() {
 			keyed := vendor.WithKey(c.client.classKey(mellanox.Class, h.At.PortGUID))
 			(&hardwareReader{Hardware: h, pool: jobs, vendor: keyed, addr: finder.addr(h.At.LID)}).read(sensors)
 		})
 	}
-	return jobs.drain()
+	return all, jobs.drain()
+}
+
+// hasVendorClass reports whether a node's vendor is one for which NVIDIA's class has no other meaning.
+func (t *Topology) hasVendorClass(id NodeID) bool {
+	return slices.Contains(fdr10Vendors, t.Nodes[id].VendorID)
 }
 
 func (c *Client) mellanox(ctx context.Context) (*mellanox.Client, error) {
@@ -183,14 +160,12 @@ func (c *Client) mellanox(ctx context.Context) (*mellanox.Client, error) {
 // portToAsk returns a switch's port 0, or the port of another node that is likeliest to answer.
 func (t *Topology) portToAsk(id NodeID, shared map[End]End) End {
 	best, bestRank := End{Node: id}, -1
-	if t.Nodes[id].Type == smp.Switch {
-		return best
-	}
-	for num := 1; num < len(t.Nodes[id].Ports); num++ {
+	for num := 1; t.Nodes[id].Type != smp.Switch && num < len(t.Nodes[id].Ports); num++ {
 		at := End{id, mad.PortNum(num)}
 		_, isShared := shared[at]
 		p, rank := t.Port(at), 0
-		for _, good := range []bool{p.LID.IsUnicast(), !isShared, p.State == mad.PortActive, p.Linked()} { // the weightiest first
+		mayAnswer := p.LID.IsUnicast() && !isShared && !isInactive(p)
+		for _, good := range []bool{mayAnswer, p.State == mad.PortActive, p.Linked(), p.GUID != 0} { // the weightiest first
 			if rank *= 2; good {
 				rank++
 			}

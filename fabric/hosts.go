@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -50,42 +49,4 @@ func (t *Topology) hostPorts(name string) (ports []End) {
 	}
 	slices.SortStableFunc(ports, func(a, b End) int { return strings.Compare(t.Nodes[a.Node].Description, t.Nodes[b.Node].Description) })
 	return ports
-}
-
-// hostMayBePartial returns the error that goes with a host's ports: nil if none can have gone unseen.
-func (t *Topology) hostMayBePartial() error {
-	if slices.ContainsFunc(t.Failures, Failure.mayHide) {
-		return t.partial()
-	}
-	return nil
-}
-
-// ResolveAll is [Client.Resolve] for a target that may be a host's name, as [Node.HostName] gives it. That
-// stands for every cabled port of the host's adapters. If discovery was partial, a host may have more, and
-// the error beside its ports wraps [ErrPartial].
-func (c *Client) ResolveAll(ctx context.Context, target Target) (all []Location, err error) {
-	call := c.newCall(ctx)
-	defer call.end()
-	var ports []End
-	if target.Name != "" {
-		if call.found, err = call.discover(scope{}); err != nil {
-			return nil, target.explain(err)
-		}
-		ports = call.found.hostPorts(target.Name)
-	}
-	if ports == nil {
-		at, err := call.location(call.resolve(target))
-		if err != nil {
-			return nil, err
-		}
-		return []Location{at}, nil
-	}
-	for _, port := range ports {
-		at, err := call.location(call.search(target, func(*discovery, Target) (End, error) { return port, nil }))
-		if err != nil {
-			return nil, target.explain(err)
-		}
-		all = append(all, at)
-	}
-	return all, call.found.hostMayBePartial()
 }

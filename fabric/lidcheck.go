@@ -23,7 +23,7 @@ func (c *call) checkLID(e Endpoint) error {
 }
 
 func (s *stop) isAddressOf(e Endpoint) bool {
-	return s.NodeGUID == e.NodeGUID && s.PortGUID == e.PortGUID && s.NodeDescription == e.NodeDescription
+	return s.info.NodeGUID == e.NodeGUID && s.info.PortGUID == e.PortGUID && s.Endpoint.NodeDescription == e.NodeDescription
 }
 
 // doubtfulLIDs returns the ports that share a LID, and those of nodes whose LID leads into a part that

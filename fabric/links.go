@@ -1,7 +1,6 @@
 package fabric
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -35,11 +34,7 @@ func (c *Client) Links(ctx context.Context) ([]PortStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	var ports []PortStatus
-	for id := range s.Nodes {
-		ports = s.appendPortStatuses(ports, NodeID(id))
-	}
-	return ports, cmp.Or(s.Topology.partial(), unreadPort(ports))
+	return s.portStatuses(s.Topology.portsWhere(anyPort))
 }
 
 // LinksAt is [Client.Links] for one node, or for all the adapters of a host. It reads only that node, its
@@ -49,44 +44,29 @@ func (c *Client) Links(ctx context.Context) ([]PortStatus, error) {
 func (c *Client) LinksAt(ctx context.Context, target Target) ([]PortStatus, error) {
 	call := c.newCall(ctx)
 	defer call.end()
-	s, at, err := call.surveyAround(target)
-	if s == nil {
+	s, within, err := call.surveyAround(target)
+	if err != nil {
 		return nil, err
 	}
-	t := s.Topology
-	var ports []PortStatus
-	for _, e := range t.hostPorts(target.Name) {
-		ports = append(ports, s.portStatus(e))
-	}
-	if ports != nil {
-		return ports, cmp.Or(t.hostMayBePartial(), unreadPort(ports))
-	} else if err != nil {
-		return nil, err
-	}
-	t.Failures = slices.DeleteFunc(t.Failures, func(f Failure) bool {
-		isPeer := func(p Port) bool { return p.Linked() && p.Peer.Node == f.At.Node }
-		return f.At.Node != at.Node && (f.At.Port != 0 || !slices.ContainsFunc(t.Nodes[at.Node].Ports, isPeer))
-	})
-	ports = s.appendPortStatuses(nil, at.Node)
-	return ports, cmp.Or(t.partial(), unreadPort(ports))
+	s.Topology.Failures = slices.DeleteFunc(s.Topology.Failures, func(f Failure) bool { return !within.has(f.At) })
+	return s.portStatuses(within.target)
 }
 
-// unreadPort covers what is no failure of discovery: a port whose link is known from the other end.
-func unreadPort(ports []PortStatus) error {
-	if i := slices.IndexFunc(ports, func(p PortStatus) bool { return p.PhysState == 0 && p.PortState != mad.PortDown }); i >= 0 {
-		return fmt.Errorf("%w: %v did not give its state, and is shown as its peer sees it", ErrPartial, ports[i].At)
-	}
-	return nil
-}
-
-func (s *Snapshot) appendPortStatuses(ports []PortStatus, id NodeID) []PortStatus {
-	n := &s.Topology.Nodes[id]
-	for num := 1; num < len(n.Ports); num++ {
-		if e := (End{id, mad.PortNum(num)}); n.Type == smp.Switch || n.Ports[num].Linked() || e == s.Local {
-			ports = append(ports, s.portStatus(e))
+// portStatuses describes those of ports that [Client.Links] lists.
+func (s *Snapshot) portStatuses(ports []End) (all []PortStatus, partial error) {
+	t, partial := s.Topology, s.Topology.partial()
+	for _, e := range ports {
+		if e.Port == 0 || t.Nodes[e.Node].Type != smp.Switch && !t.Port(e).Linked() && e != s.Local {
+			continue
 		}
+		p := s.portStatus(e)
+		// Discovery lists no failure for an unread port whose link is known from the other end.
+		if partial == nil && p.PhysState == 0 && p.PortState != mad.PortDown {
+			partial = fmt.Errorf("%w: %v did not give its state, and is shown as its peer sees it", ErrPartial, p.At)
+		}
+		all = append(all, p)
 	}
-	return ports
+	return all, partial
 }
 
 func (s *Snapshot) portStatus(e End) PortStatus {
@@ -101,32 +81,42 @@ func (s *Snapshot) portStatus(e End) PortStatus {
 	return status
 }
 
-// surveyWhole is survey for a job that is pointless while the local link is down.
-func (c *call) surveyWhole() (*Snapshot, error) {
-	s, err := c.survey()
+// surveyAround is survey for a job on one node or host. It covers at least the focus: the target's ports, the
+// other ends of their cables, and for a host each failure behind which another of its adapters may be.
+func (c *call) surveyAround(target Target) (*Snapshot, focus, error) {
+	d, own, err := c.discoverAround(target)
 	if err != nil {
-		return nil, err
+		return nil, focus{}, err
 	}
-	if err := s.Topology.localLinkDown(s.Local); err != nil {
-		return nil, fmt.Errorf("fabric: %w, so the fabric cannot be seen", err)
+	within := d.focusOn(own)
+	within.target, within.host, within.names = own, target.Name, c.client.cfg.Names
+	if d.hostPorts(target.Name) != nil {
+		for _, f := range d.Failures {
+			within.ports[f.At] = within.ports[f.At] || f.mayHide()
+		}
 	}
-	return s, nil
+	return d.snapshot(), within, nil
 }
 
-// surveyAround is survey for a job on one node. It covers at least the node's cables and their other ends.
-func (c *call) surveyAround(target Target) (*Snapshot, End, error) {
+// discoverAround returns a target's ports. It walks the whole fabric only if no route to them is enough.
+func (c *call) discoverAround(target Target) (*discovery, []End, error) {
 	within, sought := scope{bothEnds: true}, target
-	if route, ok := c.routeWithoutDiscovery(target); ok {
+	if at, ok := c.walkToGUID(target); ok {
+		within.around, sought = &at.Route, Target{Route: at.Route}
+	} else if route, err := c.directed(target.route()); err == nil && !target.needsDiscovery() {
 		within.around, sought = &route, Target{Route: route}
 	}
 	for ; ; within.around = nil {
-		found, err := c.discover(within)
+		d, err := c.discover(within)
 		if err != nil {
-			return nil, End{}, err
+			return nil, nil, err
 		}
-		at, err := found.find(sought)
-		if err != nil || within.around == nil || !c.mayHaveOtherLinks(found.visits[at.Node]) {
-			return found.snapshot(), at, target.explain(err)
+		if host := d.hostPorts(target.Name); host != nil {
+			return d, host, nil
+		}
+		at, err := d.find(sought)
+		if err != nil || within.around == nil || !c.mayHaveOtherLinks(d.visits[at.Node]) {
+			return d, d.portsWhere(func(e End) bool { return e.Node == at.Node }), target.explain(err)
 		}
 	}
 }
@@ -140,15 +130,4 @@ func (c *call) mayHaveOtherLinks(v *visit) bool {
 		}
 	}
 	return false
-}
-
-func (c *call) routeWithoutDiscovery(target Target) (smp.Route, bool) {
-	if !target.needsDiscovery() {
-		route, err := c.directed(target.route())
-		return route, err == nil
-	}
-	if at := c.walkToGUID(target); at != nil {
-		return at.route, true
-	}
-	return smp.Route{}, false
 }

@@ -3,9 +3,11 @@ package fabric
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/ibwire/ibwire/mad"
+	"github.com/ibwire/ibwire/smp"
 )
 
 // A Membership says whom a port may talk to in a partition.
@@ -33,52 +35,84 @@ type PartitionMember struct {
 func (c *Client) Partitions(ctx context.Context) ([]PartitionMember, error) {
 	call := c.newCall(ctx)
 	defer call.end()
-	s, err := call.surveyWhole()
+	s, err := call.surveyWhole(call.readEndPortPKeys, call.confirmRoutes)
 	if err != nil {
 		return nil, err
 	}
-	t := s.Topology
-	var ports []End
-	wanted := func(e End) bool {
-		isPlane := len(ports) > 0 && t.arePlanes(e, ports[len(ports)-1])
-		if e != t.addressed(e) || e.Port != 0 && !t.Port(e).Linked() && e != s.Local || s.pkeyCap(e) == 0 || isPlane {
-			return false
-		}
-		ports = append(ports, e)
-		return true
-	}
-	if err := call.readEach(s, PartPKeys, wanted, portJob.readPKeys); err != nil {
-		return nil, err
-	}
-	if err := call.confirmRoutes(s); err != nil {
-		return nil, err
-	}
 	var members []PartitionMember
-	for _, e := range ports {
-		for pkey, membership := range memberships(s.Port(e).PKeys) {
-			members = append(members, PartitionMember{pkey, membership, t.Endpoint(e)})
+	for e, p := range s.ports() {
+		own := map[mad.PKey]Membership{}
+		for _, pkey := range p.PKeys {
+			own[pkey.Partition()] = own[pkey.Partition()].with(pkey)
+		}
+		delete(own, 0) // empty slots
+		for pkey, membership := range own {
+			members = append(members, PartitionMember{pkey, membership, s.Topology.Endpoint(e)})
 		}
 	}
 	slices.SortStableFunc(members, func(a, b PartitionMember) int { return cmp.Compare(a.PKey, b.PKey) })
-	slices.SortFunc(s.Omissions, func(a, b Omission) int { return a.At.compare(b.At) })
 	return members, s.partial()
 }
 
-// memberships returns the partitions in a P_Key table. An entry for partition 0 is an empty slot.
-func memberships(table []mad.PKey) map[mad.PKey]Membership {
-	all := map[mad.PKey]Membership{}
-	for _, pkey := range table {
-		if pkey.Partition() == 0 {
-			continue
-		}
-		membership := LimitedMember
-		if pkey.IsFullMember() {
-			membership = FullMember
-		}
-		if other, ok := all[pkey.Partition()]; ok && other != membership {
-			membership = BothMember
-		}
-		all[pkey.Partition()] = membership
+// with returns the membership of a port that also has pkey.
+func (m Membership) with(pkey mad.PKey) Membership {
+	switch {
+	case pkey.IsFullMember() && (m == "" || m == FullMember):
+		return FullMember
+	case !pkey.IsFullMember() && (m == "" || m == LimitedMember):
+		return LimitedMember
 	}
-	return all
+	return BothMember
+}
+
+// readEndPortPKeys reads into s the tables that make a port a member, and not those by which a switch filters.
+func (c *call) readEndPortPKeys(s *Snapshot) error {
+	t := s.Topology
+	return c.readPKeysOf(s, t.endPortsWhere(func(e End) bool { return e.Port == 0 || t.Port(e).Linked() || e == s.Local }))
+}
+
+// readPKeys reads into s the table of every port whose PortInfo shows it up, and of each switch's port 0.
+func (c *call) readPKeys(s *Snapshot) error {
+	return c.readPKeysOf(s, s.Topology.portsWhere(func(e End) bool {
+		info := s.Port(e).PortInfo
+		return info != nil && (e.Port == 0 || isUp(info))
+	}))
+}
+
+// readPKeysOf reads the tables of those ports that have one, and keeps each up to its last P_Key.
+func (c *call) readPKeysOf(s *Snapshot, ports []End) error {
+	ports = slices.DeleteFunc(ports, func(e End) bool { return s.pkeyCap(e) == 0 })
+	return c.readEach(s, ports, s.omitting(PartPKeys), func(at End, get getter) {
+		size, modifier := s.pkeyCap(at), smp.PKeyModifier{}
+		if size > maxPKeys {
+			s.omit(PartPKeys, at, fmt.Errorf("%w: a table of %d P_Keys is above the limit of %d", mad.ErrMalformed, size, maxPKeys))
+			return
+		}
+		if s.Topology.Nodes[at.Node].Type == smp.Switch {
+			modifier.Port = at.Port
+		}
+		block, table := new(smp.PKeyTable), []mad.PKey{}
+		for first := 0; first < size; first += len(block.PKeys) {
+			if modifier.Block = uint16(first / len(block.PKeys)); !get(modifier.Pack(), block) {
+				return
+			}
+			for i, pkey := range block.PKeys[:min(len(block.PKeys), size-first)] {
+				if pkey != 0 {
+					table = append(append(table, make([]mad.PKey, first+i-len(table))...), pkey)
+				}
+			}
+		}
+		s.Port(at).PKeys = table
+	})
+}
+
+// pkeyCap returns the size of a port's P_Key table, or 0 if that is unknown.
+func (s *Snapshot) pkeyCap(at End) int {
+	switch n := &s.Nodes[at.Node]; {
+	case n.NodeInfo.NodeType != smp.Switch || at.Port == 0:
+		return int(n.NodeInfo.PartitionCap)
+	case n.SwitchInfo != nil:
+		return int(n.SwitchInfo.PartitionEnforcementCap)
+	}
+	return 0
 }

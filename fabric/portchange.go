@@ -295,10 +295,8 @@ func (p *portChange) readBack() error {
 		return err == nil && !isUp(&info) && info.PhysState != smp.PhysDisabled || err != nil && p.severs
 	}
 	for deadline := time.Now().Add(p.cfg.Wait); p.action != DisablePort && isTraining() && time.Now().Before(deadline); {
-		select {
-		case <-time.After(linkPollInterval):
-		case <-p.ctx.Done():
-			return context.Cause(p.ctx)
+		if err := p.pause(linkPollInterval); err != nil {
+			return err
 		}
 		err = p.get(p.route, uint32(port), &info)
 	}
@@ -319,6 +317,6 @@ func (p *portChange) namePeer() {
 	}
 	if peer, err := p.stopAt(p.route.Append(p.status.At.PortNum)); err == nil {
 		p.status.Peer = peer.Endpoint
-		p.status.Peer.PortNum = peer.entry
+		p.status.Peer.PortNum = peer.info.LocalPortNum
 	}
 }

@@ -3,6 +3,7 @@ package fabric
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
@@ -42,20 +43,54 @@ func (l Location) Ports() (ports []mad.PortNum) {
 func (c *Client) Resolve(ctx context.Context, target Target) (Location, error) {
 	call := c.newCall(ctx)
 	defer call.end()
-	return call.location(call.resolve(target))
+	at, err := call.resolve(target)
+	return at.Location, err
 }
 
 // ResolveForChange is [Client.Resolve] for a caller that will change the node, and so must not get
 // another. All but a directed route cost a discovery. If that is partial, a name or a LID is refused with
 // [ErrAmbiguous], as the node that was meant may be the one that did not answer. A GUID still resolves.
 func (c *Client) ResolveForChange(ctx context.Context, target Target) (Location, error) {
+	if target.isDirected() {
+		return c.Resolve(ctx, target)
+	}
 	call := c.newCall(ctx)
 	defer call.end()
-	if target.isDirected() {
-		return call.location(call.resolve(target))
-	}
 	at, err := call.search(target, (*discovery).findCertain)
-	return call.location(at, target.explain(err))
+	return at.Location, err
+}
+
+// ResolveAll is [Client.Resolve] for a target that may be a host's name, as [Node.HostName] gives it. That
+// stands for every cabled port of the host's adapters. If discovery was partial, a host may have more, and
+// the error beside its ports wraps [ErrPartial].
+func (c *Client) ResolveAll(ctx context.Context, target Target) (all []Location, err error) {
+	call := c.newCall(ctx)
+	defer call.end()
+	var ports []End
+	if target.Name != "" {
+		if call.found, err = call.discover(scope{}); err != nil {
+			return nil, target.explain(err)
+		}
+		ports = call.found.hostPorts(target.Name)
+	}
+	if ports == nil {
+		at, err := call.resolve(target)
+		if err != nil {
+			return nil, err
+		}
+		return []Location{at.Location}, nil
+	}
+	for _, port := range ports {
+		at, err := call.search(target, func(*discovery, Target) (End, error) { return port, nil })
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, at.Location)
+	}
+	if slices.ContainsFunc(call.found.Failures, Failure.mayHide) {
+		return all, call.found.partial()
+	}
+	return all, nil
 }
 
 // Get reads one subnet management attribute of a target into attr, with the target's own M_Key. A route or
@@ -69,57 +104,51 @@ func (c *Client) Get(ctx context.Context, target Target, modifier uint32, attr m
 		if err != nil {
 			return err
 		}
-		route = at.route
+		route = at.Route
 	}
 	_, err := call.getSomehow(route, modifier, attr)
 	return err
 }
 
-func (c *call) location(at *stop, err error) (Location, error) {
-	if err != nil {
-		return Location{}, err
-	}
-	key, err := c.keyOf(c.ctx, at.route)
-	if err != nil {
-		return Location{}, err
-	}
-	key = c.client.key(MKeyQuery{PortGUID: at.PortGUID}, key)
-	return Location{at.route, at.Endpoint, mad.NewGID(at.addressed.GIDPrefix, at.PortGUID), at.numPorts, key}, nil
-}
-
-// A stop is a node as it answers on one route.
+// A stop is a port as it answers on one route.
 type stop struct {
-	Endpoint
-	route      smp.Route
-	routeEntry mad.PortNum // where route comes in
-	entry      mad.PortNum // where the path being traced comes in
-	numPorts   uint8
-	addressed  smp.PortInfo // of port 0 on a switch, and otherwise of the entry port
+	Location
+	info      smp.NodeInfo // its LocalPortNum is where the route comes in
+	addressed smp.PortInfo // of port 0 on a switch, and otherwise of that port
 }
 
-func (c *call) stopAt(route smp.Route) (*stop, error) {
-	var info smp.NodeInfo
-	route, err := c.getSomehow(route, 0, &info)
-	if err != nil {
-		return nil, err
+func (c *call) stopAt(route smp.Route) (at stop, err error) {
+	if route, err = c.getSomehow(route, 0, &at.info); err != nil {
+		return stop{}, err
 	}
-	s := &stop{route: route, routeEntry: info.LocalPortNum, entry: info.LocalPortNum, numPorts: info.NumPorts}
-	s.Endpoint = Endpoint{NodeType: info.NodeType, NodeGUID: info.NodeGUID, PortGUID: info.PortGUID, Name: c.client.cfg.Names[info.NodeGUID]}
+	info := &at.info
+	e := Endpoint{NodeType: info.NodeType, NodeGUID: info.NodeGUID, PortGUID: info.PortGUID, Name: c.client.cfg.Names[info.NodeGUID]}
 	if info.NodeType != smp.Switch {
-		s.PortNum = info.LocalPortNum
+		e.PortNum = info.LocalPortNum
 	}
 	var description smp.NodeDescription
 	if err := c.get(route, 0, &description); err != nil {
-		return nil, err
+		return stop{}, err
 	}
-	if err := c.get(route, uint32(s.PortNum), &s.addressed); err != nil {
-		return nil, err
+	if err := c.get(route, uint32(e.PortNum), &at.addressed); err != nil {
+		return stop{}, err
 	}
-	s.NodeDescription = description.NodeDescription.String()
-	if s.addressed.LID.IsUnicast() {
-		s.LID = s.addressed.LID
+	e.NodeDescription = description.NodeDescription.String()
+	if at.addressed.LID.IsUnicast() {
+		e.LID = at.addressed.LID
 	}
-	return s, nil
+	key, _ := c.keyOf(c.ctx, route) // it has just been used
+	key = c.client.key(MKeyQuery{PortGUID: e.PortGUID}, key)
+	at.Location = Location{route, e, mad.NewGID(at.addressed.GIDPrefix, e.PortGUID), info.NumPorts, key}
+	return at, nil
+}
+
+// topology returns one that has only the stop's port.
+func (s *stop) topology() *Topology {
+	e := s.Endpoint
+	ports := append(make([]Port, e.PortNum), Port{GUID: e.PortGUID, LID: e.LID})
+	n := Node{Type: e.NodeType, GUID: e.NodeGUID, Description: e.NodeDescription, Name: e.Name, VendorID: s.info.VendorID, Ports: ports}
+	return &Topology{Nodes: []Node{n}}
 }
 
 // explain names the target in an error, if there is one.
@@ -130,48 +159,52 @@ func (t Target) explain(err error) error {
 	return fmt.Errorf("fabric: %v: %w", t, err)
 }
 
-func (c *call) resolve(target Target) (at *stop, err error) {
+// resolve takes the cheapest way to a target: its own route, the LID that the SA has for it, or a discovery.
+func (c *call) resolve(target Target) (stop, error) {
 	if !target.needsDiscovery() {
-		if at, err = c.stopAt(target.route()); err == nil && target.LID != 0 {
-			at.LID = target.LID // with an LMC it need not be the port's first
+		at, err := c.stopAt(target.route())
+		if err == nil && target.LID != 0 {
+			at.Endpoint.LID = target.LID // with an LMC it need not be the port's first
 		}
-	} else if at = c.walkToGUID(target); at == nil {
-		at, err = c.search(target, (*discovery).find)
+		return at, target.explain(err)
 	}
-	return at, target.explain(err)
+	if at, ok := c.walkToGUID(target); ok {
+		return at, nil
+	}
+	return c.search(target, (*discovery).find)
 }
 
-// search finds a target by discovery.
-func (c *call) search(target Target, find func(*discovery, Target) (End, error)) (_ *stop, err error) {
+// search finds a target by discovery, and makes sure that it is still there.
+func (c *call) search(target Target, find func(*discovery, Target) (End, error)) (_ stop, err error) {
 	if c.found == nil {
 		if c.found, err = c.discover(scope{}); err != nil {
-			return nil, err
+			return stop{}, target.explain(err)
 		}
 	}
 	end, err := find(c.found, target)
 	if err != nil {
-		return nil, err
+		return stop{}, target.explain(err)
 	}
 	route, _ := c.found.DirectedRoutes(c.found.origin)(end)
 	at, err := c.stopAt(route)
-	if err == nil && (at.NodeGUID != c.found.Nodes[end.Node].GUID || at.PortNum != end.Port || !target.isIn(at.addressed.GIDPrefix)) {
-		return nil, errMoved
+	if e := at.Endpoint; err == nil && (e.NodeGUID != c.found.Nodes[end.Node].GUID || e.PortNum != end.Port || !target.isIn(at.GID.Prefix())) {
+		return stop{}, target.explain(errMoved)
 	}
-	return at, err
+	return at, target.explain(err)
 }
 
-// walkToGUID spares a discovery where the SA knows a GUID's LID. It returns nil if that does not lead there.
-func (c *call) walkToGUID(target Target) *stop {
-	if lid := c.lidOf(target); lid != 0 {
-		if at, err := c.walkTo(lid); err == nil && (at.PortGUID == target.guid() || at.NodeGUID == target.GUID) {
-			return at
-		}
+// walkToGUID spares a discovery if the SA knows a GUID's LID, and that leads there.
+func (c *call) walkToGUID(target Target) (_ stop, ok bool) {
+	lid := c.lidOf(target)
+	if lid == 0 {
+		return stop{}, false
 	}
-	return nil
+	at, err := c.walkTo(lid)
+	return at, err == nil && (at.info.PortGUID == target.guid() || at.info.NodeGUID == target.GUID)
 }
 
 // walkTo follows the forwarding tables from the local port to the owner of a LID.
-func (c *call) walkTo(lid mad.LID) (*stop, error) {
+func (c *call) walkTo(lid mad.LID) (stop, error) {
 	at, err := c.stopAt(smp.Direct())
 	if err == nil {
 		_, at, err = c.follow(at, lid, false)
@@ -186,7 +219,7 @@ func (c *call) directed(route smp.Route) (smp.Route, error) {
 		if err != nil {
 			return route, err
 		}
-		route = at.route.Append(route.Ports()...)
+		route = at.Route.Append(route.Ports()...)
 	}
 	return route, route.Validate()
 }

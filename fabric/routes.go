@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -108,7 +107,7 @@ func (c *Client) MulticastRoutes(ctx context.Context, target Target) ([]Multicas
 	if err != nil {
 		return nil, err
 	}
-	table, err := readSwitchTable(call, at.Endpoint, at.route, (*smp.Client).MulticastRoutes)
+	table, err := readSwitchTable(call, at.Endpoint, at.Route, (*smp.Client).MulticastRoutes)
 	if err != nil || len(table) == 0 {
 		return nil, err
 	}
@@ -130,29 +129,20 @@ func (c *Client) MulticastRoutes(ctx context.Context, target Target) ([]Multicas
 
 // groupsOf asks the SA which groups have each of lids.
 func (c *call) groupsOf(lids []mad.LID) (map[mad.LID][]mad.GID, error) {
-	queries := []sa.MCMemberQuery{{MLID: &lids[0]}} // shows quickly whether the SA is there
-	if len(lids) > mostSinglePaths {
-		queries = append(queries, sa.MCMemberQuery{})
-	} else {
-		for i := range lids[1:] {
-			queries = append(queries, sa.MCMemberQuery{MLID: &lids[1+i]})
-		}
-	}
 	groups := map[mad.LID][]mad.GID{}
-	for _, q := range queries {
-		patience, err := recordPatience, errors.New("the local port knows of no SA")
-		if q.MLID == nil {
-			patience = tablePatience
+	for i := range lids {
+		q, patience := sa.MCMemberQuery{MLID: &lids[i]}, recordPatience
+		if i > 0 && len(lids) > mostSinglePaths { // the first has shown whether the SA is there
+			q.MLID, patience = nil, tablePatience
 		}
-		c.pathFinder().ask(patience, func(ctx context.Context, admin *sa.Client) error {
-			var members []sa.MCMemberRecord
-			members, err = sa.GetTable(ctx, admin, q)
+		err := c.pathFinder().ask(patience, func(ctx context.Context, admin *sa.Client) error {
+			members, err := sa.GetTable(ctx, admin, q)
 			for _, m := range members {
 				groups[m.MLID] = append(groups[m.MLID], m.MGID)
 			}
 			return err
 		})
-		if err != nil {
+		if err != nil || q.MLID == nil {
 			return groups, err
 		}
 	}

@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"math"
+	"slices"
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
@@ -11,30 +12,30 @@ import (
 
 // readFECModes reads into s the PortInfoExtended of every port in use whose node offers it.
 func (c *call) readFECModes(s *Snapshot) error {
-	return c.readEach(s, PartDetails, func(e End) bool {
+	ports := s.Topology.portsWhere(func(e End) bool {
 		info := s.Port(s.Topology.addressed(e)).PortInfo
-		return s.Topology.inUse(e) && info != nil && info.CapabilityMask&smp.CapCapabilityMask2 != 0 && info.CapabilityMask2&smp.Cap2PortInfoExtended != 0
-	}, func(r portJob) {
-		info := new(smp.PortInfoExtended)
-		if c.gotOptional(s, r.at, r.jobs.get(r.to, uint32(r.at.Port), info)) {
-			s.Port(r.at).PortInfoExtended = info
+		return s.Topology.inUse(e) && info != nil &&
+			info.CapabilityMask&smp.CapCapabilityMask2 != 0 && info.CapabilityMask2&smp.Cap2PortInfoExtended != 0
+	})
+	return c.readEach(s, ports, s.omitDetails, func(at End, get getter) {
+		if info := new(smp.PortInfoExtended); get(uint32(at.Port), info) {
+			s.Port(at).PortInfoExtended = info
 		}
 	})
 }
 
-// gotOptional reports whether a request for details was answered. A node need not offer them.
-func (c *call) gotOptional(s *Snapshot, at End, err error) bool {
-	if err != nil && !isNotOffered(err) && c.survives(err) {
+// omitDetails notes a request for details that failed, if it did. A node need not offer them.
+func (s *Snapshot) omitDetails(at End, err error) {
+	if err != nil && !isNotOffered(err) {
 		s.omit(PartDetails, at, err)
 	}
-	return err == nil
 }
 
 // readDetailCounters reads into s those of every port in use whose other counters were read.
 func (c *call) readDetailCounters(s *Snapshot) error {
 	t := s.Topology
-	rest := t.portsWhere(func(e End) bool { return t.inUse(e) && s.Port(e).PortCounters != nil })
-	if rest == nil {
+	agents := t.portsWhere(func(e End) bool { return s.Port(e).PerfClassPortInfo != nil })
+	if agents == nil {
 		return nil
 	}
 	perf, err := c.client.pma(c.ctx)
@@ -42,76 +43,66 @@ func (c *call) readDetailCounters(s *Snapshot) error {
 		return err
 	}
 	jobs := perfPool{pool: c.newPool(), perf: perf}
-	for len(rest) > 0 {
-		n := 1
-		for n < len(rest) && t.addressed(rest[n]) == t.addressed(rest[0]) {
-			n++
+	for _, agent := range agents {
+		ports := slices.DeleteFunc(t.servedBy(agent), func(e End) bool { return !t.inUse(e) || s.Port(e).PortCounters == nil })
+		if len(ports) > 0 {
+			to := c.pathFinder().addr(t.Port(agent).LID)
+			jobs.addOne(func() { s.readDetails(jobs.withKeyOf(t.Port(agent).GUID), to, ports) })
 		}
-		agent := t.EndPort(rest[0])
-		r := &detailReader{pool: jobs.withKeyOf(agent.GUID), s: s, ports: rest[:n], to: c.pathFinder().addr(agent.LID), options: math.MaxUint64}
-		jobs.addOne(r.readOptions)
-		rest = rest[n:]
 	}
 	return jobs.drain()
 }
 
-// A detailReader reads the detail counters of the ports that one agent serves.
-type detailReader struct {
-	pool    perfPool
-	s       *Snapshot
-	ports   []End
-	to      umad.Addr
-	options uint64 // the OptionMask, or all ones if the agent gives none
-	unasked bool   // for its OptionMask, so that a 0 may be no reading
-}
-
-// readOptions first asks which details the agent counts, as the others read as 0.
-func (r *detailReader) readOptions() {
-	first := r.ports[0]
-	control := &pma.PortSamplesControl{PortSelect: first.Port}
+// readDetails is the job for the ports of one agent. It first asks which details that counts, as the others read as 0.
+func (s *Snapshot) readDetails(jobs perfPool, to umad.Addr, ports []End) {
+	first, options := ports[0], uint64(math.MaxUint64)
 	// The C ibsim, which passes for an old agent, would leave the request unanswered.
-	if info := r.s.Port(r.s.Topology.addressed(first)).PerfClassPortInfo; info == nil || info.CapabilityMask2&pma.Cap2AdditionalCounters == 0 {
-		r.unasked = true
-	} else if err := r.pool.get(r.to, control); r.pool.call.gotOptional(r.s, first, err) {
-		r.s.Port(first).PortSamplesControl, r.options = control, control.OptionMask
-	} else if !isNotOffered(err) {
-		return
+	isOld := s.Port(s.Topology.addressed(first)).PerfClassPortInfo.CapabilityMask2&pma.Cap2AdditionalCounters == 0
+	if !isOld {
+		control := &pma.PortSamplesControl{PortSelect: first.Port}
+		if err := jobs.get(to, control); err == nil {
+			s.Port(first).PortSamplesControl, options = control, control.OptionMask
+		} else if !isNotOffered(err) {
+			s.omit(PartDetails, first, err)
+			return
+		}
+	}
+	// counted has a bit for each counter in attr that the port has.
+	read := func(at End, attr mad.Attribute, counted uint16) bool {
+		err := jobs.get(to, attr)
+		s.omitDetails(at, err)
+		return err == nil && s.Port(at).noteUnknown(attr, counted, isOld)
 	}
 	// A node that is given up has an omission for the timeouts that led to it.
-	r.pool.add(&queue{jobs: len(r.ports), run: r.readPort})
+	jobs.add(&queue{jobs: len(ports), run: func(number int) {
+		at, p := ports[number], s.Port(ports[number])
+		// The places in OptionMask are those by which ibdiagnet leaves a counter out of its database.
+		rcv := &pma.PortRcvErrorDetails{PortSelect: at.Port, CounterSelect: uint16(options >> 6 & 0x3f)}
+		xmit := &pma.PortXmitDiscardDetails{PortSelect: at.Port, CounterSelect: uint16(options >> 12 & 0xf)}
+		if rcv.CounterSelect != 0 && read(at, rcv, rcv.CounterSelect) {
+			p.PortRcvErrorDetails, rcv.CounterSelect = rcv, 0
+		}
+		if xmit.CounterSelect != 0 && read(at, xmit, xmit.CounterSelect) {
+			p.PortXmitDiscardDetails, xmit.CounterSelect = xmit, 0
+		}
+	}})
 }
 
-func (r *detailReader) readPort(number int) {
-	at := r.ports[number]
-	p := r.s.Port(at)
-	// The places in OptionMask are those by which ibdiagnet leaves a counter out of its database.
-	rcv := &pma.PortRcvErrorDetails{PortSelect: at.Port, CounterSelect: uint16(r.options >> 6 & 0x3f)}
-	xmit := &pma.PortXmitDiscardDetails{PortSelect: at.Port, CounterSelect: uint16(r.options >> 12 & 0xf)}
-	if r.readDetails(at, rcv, rcv.CounterSelect) {
-		p.PortRcvErrorDetails, rcv.CounterSelect = rcv, 0
-	}
-	if r.readDetails(at, xmit, xmit.CounterSelect) {
-		p.PortXmitDiscardDetails, xmit.CounterSelect = xmit, 0
-	}
-}
-
-// readDetails reports whether it read attr. counted has a bit for each counter in attr that the port has.
-func (r *detailReader) readDetails(at End, attr mad.Attribute, counted uint16) bool {
-	if counted == 0 || !r.pool.call.gotOptional(r.s, at, r.pool.get(r.to, attr)) {
-		return false
-	}
+// noteUnknown lists the counters in attr that are no reading: those without a bit in counted, and with
+// doubtZeros those that are 0. It reports whether any other is left.
+func (p *PortSnapshot) noteUnknown(attr mad.Attribute, counted uint16, doubtZeros bool) bool {
 	const selectors = 2 // PortSelect and CounterSelect
 	schema := attr.Schema()
 	data, _ := attr.AppendBinary(make([]byte, 0, schema.Size)) // it was just decoded
 	var unknown []string
 	for bit, f := range schema.Fields[selectors:] {
-		if counted>>bit&1 == 0 || r.unasked && f.Uint(data) == 0 {
+		if counted>>bit&1 == 0 || doubtZeros && f.Uint(data) == 0 {
 			unknown = append(unknown, schema.Name+"."+f.Name)
 		}
 	}
 	if len(unknown) == len(schema.Fields)-selectors {
 		return false
 	}
-	r.s.Port(at).Unknown = append(r.s.Port(at).Unknown, unknown...)
+	p.Unknown = append(p.Unknown, unknown...)
 	return true
 }

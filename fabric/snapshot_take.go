@@ -28,18 +28,17 @@ type SnapshotConfig struct {
 func (c *Client) Snapshot(ctx context.Context, cfg *SnapshotConfig) (*Snapshot, error) {
 	call := c.newCall(ctx)
 	defer call.end()
-	s, err := call.surveyWhole()
-	if err != nil {
-		return nil, err
+	stages := []stage{
+		call.readMissingPortInfo, call.readManagers, call.readCounters, call.readDetailCounters, call.readFECModes, call.readPKeys,
 	}
-	stages := []stage{call.readMissingPortInfo, call.readManagers, call.readCounters, call.readDetailCounters, call.readFECModes, call.readPKeys}
 	if cfg == nil || !cfg.NoFirmware {
 		stages = append(stages, call.readFirmware)
 	}
 	if cfg != nil && cfg.Routes {
 		stages = append(stages, call.readRoutes)
 	}
-	if err := s.read(append(stages, call.confirmRoutes)...); err != nil {
+	s, err := call.surveyWhole(append(stages, call.confirmRoutes)...)
+	if err != nil {
 		return nil, err
 	}
 	return s, s.partial()
@@ -47,6 +46,18 @@ func (c *Client) Snapshot(ctx context.Context, cfg *SnapshotConfig) (*Snapshot, 
 
 // A stage reads one part into a snapshot. Its error is one that ended the call.
 type stage func(*Snapshot) error
+
+// surveyWhole is survey, and then stages, for a job that is pointless while the local link is down.
+func (c *call) surveyWhole(stages ...stage) (*Snapshot, error) {
+	s, err := c.survey()
+	if err != nil {
+		return nil, err
+	}
+	if err := s.Topology.localLinkDown(s.Local); err != nil {
+		return nil, fmt.Errorf("fabric: %w, so the fabric cannot be seen", err)
+	}
+	return s, s.read(stages...)
+}
 
 func (s *Snapshot) read(stages ...stage) error {
 	for _, read := range stages {
@@ -62,44 +73,44 @@ func (s *Snapshot) omit(part Part, at End, cause error) {
 	s.Omissions = append(s.Omissions, Omission{part, cmp.Or(faultOf(cause), Unreadable), at, cause})
 }
 
-// A portJob reads a part of one port into a snapshot, by SMPs.
-type portJob struct {
-	jobs smpPool
-	s    *Snapshot
-	part Part
-	at   End
-	to   *way
+// omitting returns a function that notes a part as missing.
+func (s *Snapshot) omitting(part Part) func(End, error) {
+	return func(at End, cause error) { s.omit(part, at, cause) }
 }
 
-// get reports whether it read attr. If not, the part becomes an omission.
-func (r portJob) get(modifier uint32, attr mad.Attribute) bool {
-	err := r.jobs.get(r.to, modifier, attr)
-	if err != nil && r.jobs.call.survives(err) {
-		r.s.omit(r.part, r.at, err)
-	}
-	return err == nil
-}
+// A getter reads an attribute through one port's route, and reports whether it could.
+type getter func(modifier uint32, attr mad.Attribute) bool
 
-// readEach runs read for each port that wanted picks. Those left when a node is given up become omissions.
-func (c *call) readEach(s *Snapshot, part Part, wanted func(End) bool, read func(portJob)) error {
+// readEach runs read for each of ports, which are in order, many at a time. It calls failed for each request
+// that fails, and for the ports that are left when a node is given up.
+func (c *call) readEach(s *Snapshot, ports []End, failed func(End, error), read func(End, getter)) error {
 	jobs, err := c.newSMPPool()
 	if err != nil {
 		return err
 	}
-	for rest := s.Topology.portsWhere(wanted); len(rest) > 0; {
-		n := 1
-		for n < len(rest) && rest[n].Node == rest[0].Node {
-			n++
+	for len(ports) > 0 {
+		q := new(queue)
+		for q.jobs < len(ports) && ports[q.jobs].Node == ports[0].Node {
+			q.jobs++
 		}
-		ports, q := rest[:n], &queue{jobs: n}
-		q.run = func(number int) { read(portJob{jobs, s, part, ports[number], c.wayTo(s, ports[number])}) }
+		own := ports[:q.jobs]
+		q.run = func(number int) {
+			to := c.wayTo(s, own[number])
+			read(own[number], func(modifier uint32, attr mad.Attribute) bool {
+				err := jobs.get(to, modifier, attr)
+				if err != nil && c.survives(err) {
+					failed(own[number], err)
+				}
+				return err == nil
+			})
+		}
 		q.abandoned = func() {
-			for _, at := range ports[q.next:] {
-				s.omit(part, at, errNodeIsSilent)
+			for _, at := range own[q.next:] {
+				failed(at, errNodeIsSilent)
 			}
 		}
 		jobs.add(q)
-		rest = rest[n:]
+		ports = ports[len(own):]
 	}
 	return jobs.drain()
 }
@@ -111,12 +122,12 @@ func (c *call) readMissingPortInfo(s *Snapshot) error {
 	for _, f := range s.Topology.Failures {
 		failed[f.At] = failed[f.At] || f.Fault != DuplicateGUID
 	}
-	missing := func(e End) bool {
+	missing := s.Topology.portsWhere(func(e End) bool {
 		return s.Port(e).PortInfo == nil && s.Topology.Port(e).Linked() && !failed[e] && !failed[End{Node: e.Node}]
-	}
-	return c.readEach(s, PartPortInfo, missing, func(r portJob) {
-		if info := new(smp.PortInfo); r.get(portModifier(r.at.Port, s.Nodes[r.at.Node].Ports[0].PortInfo), info) {
-			s.Port(r.at).PortInfo, s.Topology.Port(r.at).State = info, info.PortState
+	})
+	return c.readEach(s, missing, s.omitting(PartPortInfo), func(at End, get getter) {
+		if info := new(smp.PortInfo); get(portModifier(at.Port, s.Nodes[at.Node].Ports[0].PortInfo), info) {
+			s.Port(at).PortInfo, s.Topology.Port(at).State = info, info.PortState
 		}
 	})
 }
@@ -131,24 +142,19 @@ var (
 // Nodes that run a subnet manager are asked only once another has answered. Under the C ibsim none does,
 // and a request to OpenSM's node crashes OpenSM.
 func (c *call) readFirmware(s *Snapshot) error {
-	t, byRunsSM := s.Topology, map[bool][]NodeID{}
-	for i := range t.Nodes {
-		if runsSM := s.Nodes[i].runsSM(); slices.Contains(fdr10Vendors, t.Nodes[i].VendorID) {
-			byRunsSM[runsSM] = append(byRunsSM[runsSM], NodeID(i))
-		}
-	}
 	var whyNot error
 	if !s.canSendByLID() { // asking would end the call
 		whyNot = errLocalPortInactive
 	}
-	for _, nodes := range [][]NodeID{byRunsSM[false], byRunsSM[true]} {
+	for _, runsSM := range []bool{false, true} {
+		nodes := s.Topology.nodesWhere(func(id NodeID) bool { return s.Topology.hasVendorClass(id) && s.Nodes[id].runsSM() == runsSM })
 		if whyNot != nil {
 			for _, id := range nodes {
-				s.omit(PartFirmware, t.portToAsk(id, nil), whyNot)
+				s.omit(PartFirmware, s.Topology.portToAsk(id, nil), whyNot)
 			}
 			continue
 		}
-		all, err := c.readHardware(t, nodes, true)
+		all, err := c.readHardware(s.Topology, nodes, true)
 		if err != nil {
 			return err
 		}
@@ -169,53 +175,6 @@ func (c *call) readFirmware(s *Snapshot) error {
 	return nil
 }
 
-func (n *NodeSnapshot) runsSM() bool {
-	return slices.ContainsFunc(n.Ports, func(p PortSnapshot) bool { return p.PortInfo != nil && p.PortInfo.CapabilityMask&smp.CapSM != 0 })
-}
-
-// readPKeys reads into s the table of every port whose PortInfo shows it up, and of each switch's port 0.
-func (c *call) readPKeys(s *Snapshot) error {
-	return c.readEach(s, PartPKeys, func(e End) bool {
-		info := s.Port(e).PortInfo
-		return info != nil && (e.Port == 0 || isUp(info)) && s.pkeyCap(e) > 0
-	}, portJob.readPKeys)
-}
-
-// pkeyCap returns the size of a port's P_Key table, or 0 if that is unknown.
-func (s *Snapshot) pkeyCap(at End) int {
-	switch n := &s.Nodes[at.Node]; {
-	case n.NodeInfo.NodeType != smp.Switch || at.Port == 0:
-		return int(n.NodeInfo.PartitionCap)
-	case n.SwitchInfo != nil:
-		return int(n.SwitchInfo.PartitionEnforcementCap)
-	}
-	return 0
-}
-
-// readPKeys reads a table, and keeps it up to its last P_Key.
-func (r portJob) readPKeys() {
-	size, modifier := r.s.pkeyCap(r.at), smp.PKeyModifier{}
-	if size > maxPKeys {
-		r.s.omit(PartPKeys, r.at, fmt.Errorf("%w: a table of %d P_Keys is above the limit of %d", mad.ErrMalformed, size, maxPKeys))
-		return
-	}
-	if r.s.Topology.Nodes[r.at.Node].Type == smp.Switch {
-		modifier.Port = r.at.Port
-	}
-	block, table := new(smp.PKeyTable), []mad.PKey{}
-	for first := 0; first < size; first += len(block.PKeys) {
-		if modifier.Block = uint16(first / len(block.PKeys)); !r.get(modifier.Pack(), block) {
-			return
-		}
-		for i, pkey := range block.PKeys[:min(len(block.PKeys), size-first)] {
-			if pkey != 0 {
-				table = append(append(table, make([]mad.PKey, first+i-len(table))...), pkey)
-			}
-		}
-	}
-	r.s.Port(r.at).PKeys = table
-}
-
 var (
 	errNoSwitchInfo  = fmt.Errorf("%w: the switch gave no SwitchInfo, so the table's length is unknown", mad.ErrMalformed)
 	errNoLinearTable = errors.New("the switch has no linear forwarding table")
@@ -230,26 +189,23 @@ func (c *call) readRoutes(s *Snapshot) error {
 	if entries > maxRoutes {
 		return fmt.Errorf("fabric: the forwarding tables are above the limit of %d entries", maxRoutes)
 	}
-	return c.readEach(s, PartRoutes, func(e End) bool { return e.Port == 0 }, func(r portJob) {
-		switch n := &s.Nodes[r.at.Node]; {
+	switches := s.Topology.portsWhere(func(e End) bool { return e.Port == 0 })
+	return c.readEach(s, switches, s.omitting(PartRoutes), func(at End, get getter) {
+		switch n := &s.Nodes[at.Node]; {
 		case n.SwitchInfo == nil:
-			s.omit(PartRoutes, r.at, errNoSwitchInfo)
+			s.omit(PartRoutes, at, errNoSwitchInfo)
 		case n.linearTableSize() == 0:
-			s.omit(PartRoutes, r.at, errNoLinearTable)
+			s.omit(PartRoutes, at, errNoLinearTable)
 		default:
-			r.readRoutes(make([]mad.PortNum, n.linearTableSize()))
+			table, block := make([]mad.PortNum, n.linearTableSize()), new(smp.LinearForwardingTable)
+			for first := 0; first < len(table); first += copy(table[first:], block.Ports[:]) {
+				if !get(uint32(first/len(block.Ports)), block) {
+					return
+				}
+			}
+			n.LinearRoutes = table
 		}
 	})
-}
-
-func (r portJob) readRoutes(table []mad.PortNum) {
-	block := new(smp.LinearForwardingTable)
-	for first := 0; first < len(table); first += copy(table[first:], block.Ports[:]) {
-		if !r.get(uint32(first/len(block.Ports)), block) {
-			return
-		}
-	}
-	r.s.Nodes[r.at.Node].LinearRoutes = table
 }
 
 func (n *NodeSnapshot) linearTableSize() int {

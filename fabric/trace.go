@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -58,17 +59,18 @@ func (c *Client) Trace(ctx context.Context, source, target Target) ([]Hop, error
 		return nil, err
 	}
 	// A LID needs no answer from its port, so that a path can be followed to where it breaks.
-	to := &stop{Endpoint: Endpoint{LID: target.LID}}
+	to := Endpoint{LID: target.LID}
 	if target.LID == 0 {
-		if to, err = call.resolve(target); err != nil {
+		at, err := call.resolve(target)
+		if err != nil {
 			return nil, err
 		}
-		if to.LID == 0 {
-			return nil, fmt.Errorf("fabric: %v: %w", to.Endpoint, errNoLID)
+		if to = at.Endpoint; to.LID == 0 {
+			return nil, fmt.Errorf("fabric: %v: %w", to, errNoLID)
 		}
 	}
 	hops, reached, pathErr := call.follow(from, to.LID, true)
-	if pathErr == nil && target.LID == 0 && !reached.isAddressOf(to.Endpoint) {
+	if pathErr == nil && target.LID == 0 && !reached.isAddressOf(to) {
 		pathErr = fmt.Errorf("%w: its LID %v leads to %v", ErrAmbiguous, to.LID, reached.Endpoint)
 	}
 	counterErr := call.readHopCounters(hops)
@@ -84,42 +86,30 @@ func (c *Client) Trace(ctx context.Context, source, target Target) ([]Hop, error
 }
 
 // follow walks from a stop to the port that owns dlid.
-func (c *call) follow(at *stop, dlid mad.LID, withRates bool) (hops []Hop, _ *stop, err error) {
+func (c *call) follow(at stop, dlid mad.LID, withRates bool) (hops []Hop, _ stop, err error) {
 	for !at.addressed.HasLID(dlid) {
 		hop := Hop{From: at.Endpoint}
-		switch {
-		case at.NodeType == smp.Switch:
-			if slices.ContainsFunc(hops, func(h Hop) bool { return h.From.NodeGUID == at.NodeGUID && h.From.LID == at.LID }) {
-				return hops, nil, fmt.Errorf("the forwarding tables loop back to %v", at.Endpoint)
-			}
-			if hop.From.PortNum, err = c.forwardingPort(at, dlid); err != nil {
-				return hops, nil, err
-			}
-		case len(hops) > 0:
-			return hops, nil, fmt.Errorf("the forwarding tables lead to %v, whose LID is %v", at.Endpoint, at.LID)
+		if hop.From.PortNum, err = c.wayOut(&at, dlid, hops); err != nil {
+			return hops, at, err
 		}
 		var port smp.PortInfo
-		if err := c.get(at.route, uint32(hop.From.PortNum), &port); err != nil {
-			return hops, nil, err
-		}
-		if port.PortState != mad.PortActive {
-			if at.route == smp.Direct() && at.NodeType != smp.Switch {
-				return hops, nil, localport.NotUp(hop.From.String(), port.PortState)
-			}
-			return hops, nil, fmt.Errorf("%v is in state %v", hop.From, port.PortState)
+		switch err := c.get(at.Route, uint32(hop.From.PortNum), &port); {
+		case err != nil:
+			return hops, at, err
+		case port.PortState != mad.PortActive && at.Route == smp.Direct() && at.info.NodeType != smp.Switch:
+			return hops, at, localport.NotUp(hop.From.String(), port.PortState)
+		case port.PortState != mad.PortActive:
+			return hops, at, fmt.Errorf("%v is in state %v", hop.From, port.PortState)
 		}
 		if withRates {
-			if hop.Width, hop.Speed, err = c.rateOf(at.route, hop.From.PortNum); err != nil {
-				return hops, nil, err
+			if hop.Width, hop.Speed, err = c.rateOf(at.Route, hop.From.PortNum); err != nil {
+				return hops, at, err
 			}
 		}
-		next, err := c.cross(at, hop.From.PortNum)
-		if err != nil {
-			return hops, nil, fmt.Errorf("beyond %v: %w", hop.From, err)
+		if at, hop.To, err = c.cross(at.Route, at.info.LocalPortNum, hop.From.PortNum); err != nil {
+			return hops, at, fmt.Errorf("beyond %v: %w", hop.From, err)
 		}
-		hop.To = next.Endpoint
-		hop.To.PortNum = next.entry
-		hops, at = append(hops, hop), next
+		hops = append(hops, hop)
 	}
 	return hops, at, nil
 }
@@ -133,34 +123,43 @@ func (c *call) rateOf(route smp.Route, port mad.PortNum) (mad.Width, mad.Speed, 
 	return link.Width, link.Speed, err
 }
 
-// cross goes to the other end of a port's cable. Where that is the way it came, it backs up: no route
-// leads through an adapter, and a shorter one leaves more hops for the rest.
-func (c *call) cross(at *stop, port mad.PortNum) (*stop, error) {
-	ports := at.route.Ports()
-	if len(ports) == 0 || port != at.routeEntry {
-		return c.stopAt(at.route.Append(port))
+// cross goes to the other end of the cable at the port out, of a node that route enters by the port in. Where
+// those are the same, it backs up: no route leads through an adapter, and a shorter one leaves more hops for the rest.
+func (c *call) cross(route smp.Route, in, out mad.PortNum) (at stop, entry Endpoint, err error) {
+	var cameBy mad.PortNum
+	if ports := route.Ports(); len(ports) > 0 && out == in {
+		route, cameBy = smp.Direct(ports[:len(ports)-1]...), ports[len(ports)-1]
+	} else {
+		route = route.Append(out)
 	}
-	back, err := c.stopAt(smp.Direct(ports[:len(ports)-1]...))
-	if err != nil {
-		return nil, err
-	}
-	back.entry = ports[len(ports)-1]
-	return back, nil
+	at, err = c.stopAt(route)
+	entry = at.Endpoint
+	entry.PortNum = cmp.Or(cameBy, at.info.LocalPortNum)
+	return at, entry, err
 }
 
-func (c *call) forwardingPort(at *stop, dlid mad.LID) (mad.PortNum, error) {
+// wayOut returns the port by which a packet for dlid leaves a stop that it has reached over hops.
+func (c *call) wayOut(at *stop, dlid mad.LID, hops []Hop) (mad.PortNum, error) {
+	switch e := at.Endpoint; {
+	case e.NodeType != smp.Switch && hops == nil:
+		return e.PortNum, nil
+	case e.NodeType != smp.Switch:
+		return 0, fmt.Errorf("the forwarding tables lead to %v, whose LID is %v", e, e.LID)
+	case slices.ContainsFunc(hops, func(h Hop) bool { return h.From.NodeGUID == e.NodeGUID && h.From.LID == e.LID }):
+		return 0, fmt.Errorf("the forwarding tables loop back to %v", e)
+	}
 	var info smp.SwitchInfo
-	if err := c.get(at.route, 0, &info); err != nil {
+	if err := c.get(at.Route, 0, &info); err != nil {
 		return 0, err
 	}
 	var block smp.LinearForwardingTable
 	if dlid <= info.LinearFDBTop {
-		if err := c.get(at.route, uint32(int(dlid)/len(block.Ports)), &block); err != nil {
+		if err := c.get(at.Route, uint32(int(dlid)/len(block.Ports)), &block); err != nil {
 			return 0, err
 		}
 	}
 	port := block.Ports[int(dlid)%len(block.Ports)]
-	if port == 0 || uint8(port) > at.numPorts {
+	if port == 0 || uint8(port) > at.NumPorts {
 		return 0, fmt.Errorf("%v has no forwarding entry for LID %v", at.Endpoint, dlid)
 	}
 	return port, nil
