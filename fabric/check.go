@@ -155,7 +155,7 @@ func (c *call) readAndJudge(cfg *CheckConfig, survey surveyor) (*Verdict, error)
 	k, watches := newJudge(c.ctx, s, cfg, within), !cfg.Totals && !cfg.judgesGrowthOnly()
 	var stages []stage
 	if wholeFabric(k) {
-		stages = append(stages, c.readMissingPortInfo, c.readManagers)
+		stages = append(stages, c.readMissingPortInfo, c.readManagers, c.readSA)
 	}
 	if cfg.judgesRoutes() {
 		stages = append(stages, c.readRoutes, c.confirmRoutes)

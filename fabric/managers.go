@@ -11,19 +11,14 @@ import (
 	"github.com/ibwire/ibwire/umad"
 )
 
-// readManagers reads into s the SMInfo of each port that says it runs a subnet manager, by directed
-// route, and whether the SA answers.
+// readManagers reads into s the SMInfo of each port that says it runs a subnet manager, by directed route.
 func (c *call) readManagers(s *Snapshot) error {
 	ports := s.Topology.endPortsWhere(func(e End) bool { return s.Port(e).runsSM() })
-	err := c.readEach(s, ports, s.omitting(PartSM), func(at End, get getter) {
+	return c.readEach(s, ports, s.omitting(PartSM), func(at End, get getter) {
 		if info := new(smp.SMInfo); get(0, info) {
 			info.SMKey, s.Port(at).SMInfo = 0, info
 		}
 	})
-	if err != nil {
-		return err
-	}
-	return c.readSA(s)
 }
 
 func (p *PortSnapshot) runsSM() bool {
@@ -42,7 +37,8 @@ func (c *call) readSA(s *Snapshot) error {
 	admin, err := c.client.sa(c.ctx)
 	if err == nil {
 		cfg := &c.client.cfg.Agent
-		_, err = admin.ClassPortInfo(umad.WithTries(c.ctx, umad.Tries{Timeout: cfg.Timeout, MaxTimeout: cfg.MaxTimeout, Retries: cfg.Retries}))
+		tries := umad.Tries{Timeout: cfg.Timeout, MaxTimeout: cfg.MaxTimeout, Retries: cfg.Retries}
+		_, err = admin.ClassPortInfo(umad.WithTries(c.ctx, tries))
 	}
 	if _, fatal := errors.AsType[*umad.FatalError](err); fatal || c.ctx.Err() != nil || errors.Is(err, umad.ErrClosed) {
 		return cmp.Or(context.Cause(c.ctx), err)

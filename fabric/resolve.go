@@ -187,7 +187,8 @@ func (c *call) search(target Target, find func(*discovery, Target) (End, error))
 	}
 	route, _ := c.found.DirectedRoutes(c.found.origin)(end)
 	at, err := c.stopAt(route)
-	if e := at.Endpoint; err == nil && (e.NodeGUID != c.found.Nodes[end.Node].GUID || e.PortNum != end.Port || !target.isIn(at.GID.Prefix())) {
+	isThere := at.info.NodeGUID == c.found.Nodes[end.Node].GUID && at.Endpoint.PortNum == end.Port && target.isIn(at.GID.Prefix())
+	if err == nil && !isThere {
 		return stop{}, target.explain(errMoved)
 	}
 	return at, target.explain(err)

@@ -11,8 +11,8 @@ import (
 // They then become omissions.
 func (c *call) confirmRoutes(s *Snapshot) error {
 	asked := s.Topology.portsWhere(func(e End) bool {
-		p := s.Port(e)
-		return e == s.Topology.addressed(e) && (p.PKeys != nil || p.SMInfo != nil || p.PortInfoExtended != nil || s.Nodes[e.Node].LinearRoutes != nil)
+		p, routes := s.Port(e), s.Nodes[e.Node].LinearRoutes
+		return e == s.Topology.addressed(e) && (p.PKeys != nil || p.SMInfo != nil || p.PortInfoExtended != nil || routes != nil)
 	})
 	return c.readEach(s, asked, s.discard, func(at End, get getter) {
 		var info smp.NodeInfo

@@ -29,7 +29,8 @@ func (c *Client) Snapshot(ctx context.Context, cfg *SnapshotConfig) (*Snapshot, 
 	call := c.newCall(ctx)
 	defer call.end()
 	stages := []stage{
-		call.readMissingPortInfo, call.readManagers, call.readCounters, call.readDetailCounters, call.readFECModes, call.readPKeys,
+		call.readMissingPortInfo, call.readManagers, call.readSA,
+		call.readCounters, call.readDetailCounters, call.readFECModes, call.readPKeys,
 	}
 	if cfg == nil || !cfg.NoFirmware {
 		stages = append(stages, call.readFirmware)
