@@ -195,3 +195,23 @@ func TestSnapshotOfAnOldAgentKeepsOnlyDetailsAboveZero(t *testing.T) {
 		}
 	})
 }
+
+// Text that is pasted from a web page or a mail has no-break spaces.
+func TestNoBreakSpacesLoseNothing(t *testing.T) {
+	pasted := func(s string) string { return strings.ReplaceAll(s, " ", "\u00a0") }
+	n := read(t, pasted(`Switch 4 "s" # edge enhanced port 0 lid 4 lmc 1`)).Nodes[0]
+	if n.Description != "edge" || !n.EnhancedPort0 || n.Ports[0].LID != 4 || n.Ports[0].LMC != 1 {
+		t.Errorf("got %+v", n)
+	}
+	_, err := fabric.Read(strings.NewReader(pasted("Switch 4 \"s\" # \"d\" base port 0 lid 1\n3 lmc 0\n")))
+	wantParseError(t, err, 2, "wrapped")
+
+	want, _ := fabric.Read(strings.NewReader(testdata("timeouts.topo")))
+	got, err := fabric.Read(strings.NewReader(pasted(testdata("timeouts.topo"))))
+	if !errors.Is(err, fabric.ErrPartial) {
+		t.Fatalf("got %v, want a partial topology", err)
+	}
+	if !slices.EqualFunc(want.Failures, got.Failures, func(a, b fabric.Failure) bool { return a.At == b.At && a.Route == b.Route }) {
+		t.Errorf("got the failures %+v, want %+v", got.Failures, want.Failures)
+	}
+}

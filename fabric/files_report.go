@@ -39,7 +39,7 @@ type reportRow struct {
 	ref  portRef // once its node is known
 }
 
-var reportSeparator = textio.Pattern(`^'[\s\p{Zs}]*-[\s\p{Zs}]*'`)
+var reportSeparator = textio.Pattern(`^'( )?-( )?'`)
 
 func isReportRow(c textio.Cursor) bool {
 	return typeCodes[c.Word()] != 0 && c.Digits() != "" && (c.AtEnd() || c.Digits() != "" && (c.AtEnd() || c.At("0")))

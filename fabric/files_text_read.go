@@ -62,7 +62,7 @@ var (
 	nodeKeywords = map[string]smp.NodeType{"switch": smp.Switch, "ca": smp.CA, "hca": smp.CA, "rt": smp.Router}
 	guidKeywords = map[string]smp.NodeType{"switchguid": smp.Switch, "caguid": smp.CA, "hcaguids": smp.CA, "rtguid": smp.Router}
 	// recordTail matches the end of a node or port line.
-	recordTail = textio.Pattern(`(?i)(\blmc\s*\d+|\dx(.DR|FDR10))$`)
+	recordTail = textio.Pattern(`(?i)(\blmc( )?\d+|\dx(.DR|FDR10))$`)
 )
 
 func (r *textReader) read(c *textio.Cursor) {
@@ -92,7 +92,7 @@ func (r *textReader) read(c *textio.Cursor) {
 }
 
 func (r *textReader) comment(c *textio.Cursor) {
-	if c.Accept("Initiated from node") && c.Word() != "" && c.Accept("port") {
+	if c.Accept("Initiated") && c.Accept("from") && c.Accept("node") && c.Word() != "" && c.Accept("port") {
 		r.startGUID = parenGUID(c.Word())
 	} else if c.Word() == annotationMark {
 		r.readAnnotation(c)
@@ -212,7 +212,7 @@ func readDescription(c *textio.Cursor, n *Node) {
 	n.Description, c.Rest = cmp.Or(strings.TrimFunc(c.Rest[:end], textio.IsBlank), n.Description), c.Rest[end:]
 }
 
-var unquotedTail = textio.Pattern(`\b((base|enhanced)\s+port\s+0\s+)?lid\s+\d+(\s+lmc\s+\d+)?$`)
+var unquotedTail = textio.Pattern(`\b((base|enhanced) port 0 )?lid \d+( lmc \d+)?$`)
 
 // switchTail reads what follows a switch's description, which is about its port 0.
 func switchTail(c *textio.Cursor, n *Node, guid mad.GUID) {

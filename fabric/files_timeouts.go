@@ -17,6 +17,7 @@ var failedRequest = textio.Pattern(`^(?:\S+\.c:\d+;|ibwarn:).*DR path (?:slid \d
 
 func (r *textReader) readTimeout(text string) {
 	match := failedRequest().FindStringSubmatch(text)
+	text = strings.Join(strings.Fields(text), " ")
 	refused := strings.Contains(text, "bad status 0x") || strings.Contains(text, "error status")
 	if match == nil || refused && strings.Contains(text, "Attr 0xff90") { // it goes on without NVIDIA's attribute
 		return

@@ -83,12 +83,15 @@ func (in *Lines) NextPiece() bool {
 }
 
 // Pattern compiles a regular expression on first use, which spares the start of every program.
+// A space in it matches any run of blanks, as pasted text may have no-break spaces.
 func Pattern(expression string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	return sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(strings.ReplaceAll(expression, " ", `[\s\p{Zs}]+`))
+	})
 }
 
 // terminalEscape matches colours, cursor movement and window titles, and DOS's end-of-file mark.
-var terminalEscape = Pattern(`\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\a\x1b]*(?:\a|\x1b\\)|\x1b\(B|\x1b[=>]|\x1a$`)
+var terminalEscape = Pattern(`\x1b\[[0-?]*[\x20-/]*[@-~]|\x1b\][^\a\x1b]*(?:\a|\x1b\\)|\x1b\(B|\x1b[=>]|\x1a$`)
 
 // stripEscapes removes a terminal's escape sequences, except between quotes, where they are data.
 func stripEscapes(s string) string {
