@@ -21,36 +21,41 @@ import (
 // It assumes that all traffic shares one VL. Routing engines such as OpenSM's lash, dfsssp and
 // torus-2QoS break their loops by using several, which the tables do not show.
 func (t *Topology) CreditLoop(tables map[NodeID][]mad.PortNum) []End {
-	ports := t.portsWhere(func(e End) bool { return t.Nodes[e.Node].Type == smp.Switch })
-	w := &waitGraph{t: t, switches: make([]routedSwitch, len(t.Nodes)), waitsFor: make(graph.Graph, len(ports))}
-	var entries []NodeID // the switches at which traffic enters
+	// The graph has a vertex for each port of a switch, and an edge wherever a route takes one after another.
+	ports, firstVertex := t.portsWhere(func(e End) bool { return t.Nodes[e.Node].Type == smp.Switch }), make([]int, len(t.Nodes))
 	for v, e := range ports {
-		if p := t.Port(e); e.Port == 0 {
-			w.switches[e.Node] = routedSwitch{table: tables[e.Node], firstVertex: v}
-		} else if p.Linked() && t.Nodes[p.Peer.Node].hasTraffic() {
-			entries = append(entries, e.Node)
-		}
+		firstVertex[e.Node] = v - int(e.Port)
 	}
-	entries = slices.Compact(entries)
+	waitsFor, f := make(graph.Graph, len(ports)), newForwarding(t, tables, func(*Port) bool { return false })
+	lastLID := make([]mad.LID, len(f.switches)) // whose route has been followed from each
 	destinations, _ := t.lidOwners(func(e End) bool { return t.Nodes[e.Node].hasTraffic() })
 	for _, lid := range slices.Sorted(maps.Keys(destinations)) {
-		for _, from := range entries {
-			w.addRoute(from, lid)
+		exits := f.exitsFor(lid)
+		for start := range exit(f.withHosts) {
+			for at := start; lastLID[at] != lid && exits[at] >= 0 && exits[exits[at]] >= 0; at = exits[at] {
+				lastLID[at] = lid
+				sw, next := &f.switches[at], &f.switches[exits[at]]
+				out, nextOut := sw.table[lid], next.table[lid]
+				if nextOut == t.Port(End{sw.node, out}).Peer.Port { // a switch discards what it would send straight back
+					break
+				}
+				edges := &waitsFor[firstVertex[sw.node]+int(out)]
+				if *edges == nil {
+					*edges = slices.Repeat([]int{graph.None}, len(next.exits))
+				}
+				(*edges)[nextOut] = firstVertex[next.node] + int(nextOut)
+			}
 		}
 	}
 	var loop []End
-	for _, v := range w.waitsFor.Cycle() {
+	for _, v := range waitsFor.Cycle() {
 		loop = append(loop, ports[v])
 	}
 	return loop
 }
 
 func (k *judge) checkCreditLoops() {
-	tables := map[NodeID][]mad.PortNum{}
-	for id, n := range k.s.Nodes {
-		tables[NodeID(id)] = n.LinearRoutes
-	}
-	loop := k.t.CreditLoop(tables)
+	loop := k.t.CreditLoop(k.s.linearTables())
 	if loop == nil {
 		return
 	}
@@ -59,44 +64,4 @@ func (k *judge) checkCreditLoops() {
 		exits = append(exits, k.t.Endpoint(e).String())
 	}
 	k.add(CreditLoop, loop[0], "assuming one VL, the routes can deadlock in a cycle that leaves by %s", strings.Join(exits, ", then "))
-}
-
-// A waitGraph has a vertex for each port of a switch, and an edge wherever a route takes one after another.
-type waitGraph struct {
-	t        *Topology
-	switches []routedSwitch // by NodeID
-	waitsFor graph.Graph    // an edge has the number of the next switch's port
-}
-
-type routedSwitch struct {
-	table       []mad.PortNum
-	firstVertex int
-	lastLID     mad.LID // whose route has been followed from here
-}
-
-// hop returns the port by which a node sends to lid and the other end of its cable, if it has a route.
-func (w *waitGraph) hop(id NodeID, lid mad.LID) (exit mad.PortNum, peer End, ok bool) {
-	table, ports := w.switches[id].table, w.t.Nodes[id].Ports
-	if int(lid) >= len(table) || int(table[lid]) >= len(ports) {
-		return 0, End{}, false
-	}
-	port := &ports[table[lid]]
-	return table[lid], port.Peer, port.Linked()
-}
-
-// addRoute follows the route from a switch to lid, until it joins one that has been added.
-func (w *waitGraph) addRoute(at NodeID, lid mad.LID) {
-	for exit, peer, ok := w.hop(at, lid); ok && w.switches[at].lastLID != lid; {
-		w.switches[at].lastLID = lid
-		nextExit, nextPeer, goesOn := w.hop(peer.Node, lid)
-		if !goesOn || nextExit == peer.Port { // a switch discards what it would send straight back
-			return
-		}
-		edges := &w.waitsFor[w.switches[at].firstVertex+int(exit)]
-		if *edges == nil {
-			*edges = slices.Repeat([]int{graph.None}, len(w.t.Nodes[peer.Node].Ports))
-		}
-		(*edges)[nextExit] = w.switches[peer.Node].firstVertex + int(nextExit)
-		at, exit, peer = peer.Node, nextExit, nextPeer
-	}
 }

@@ -3,6 +3,7 @@ package fabric
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/ibwire/ibwire/mad"
@@ -42,15 +43,38 @@ var errNoRoutes = errors.New("fabric: the snapshot has no forwarding tables")
 // hasRoutes reports whether the forwarding tables were asked for, if there are any.
 func (s *Snapshot) hasRoutes() bool {
 	return !slices.ContainsFunc(s.Topology.Nodes, func(n Node) bool { return n.Type == smp.Switch }) ||
-		slices.ContainsFunc(s.Nodes, func(n NodeSnapshot) bool { return n.LinearRoutes != nil }) || len(s.omissions(PartRoutes)) > 0
+		len(s.linearTables()) > 0 || len(s.omissions(PartRoutes)) > 0
+}
+
+// linearTables returns the tables that were read.
+func (s *Snapshot) linearTables() map[NodeID][]mad.PortNum {
+	tables := map[NodeID][]mad.PortNum{}
+	for id, n := range s.Nodes {
+		if n.LinearRoutes != nil {
+			tables[NodeID(id)] = n.LinearRoutes
+		}
+	}
+	return tables
 }
 
 func (k *judge) checkRoutes() {
 	k.checkUnreadTables()
-	r := newRouteChecker(k)
+	// A port that no subnet manager has brought up is an Inactive link, and not also a black hole at every switch.
+	active, _ := k.t.lidOwners(k.t.hasActiveLink)
+	tables, top := k.s.linearTables(), mad.LID(0) // top is the highest LID that is in use or in a table
+	maps.DeleteFunc(tables, func(id NodeID, _ []mad.PortNum) bool { return !k.t.hasActiveLink(End{Node: id}) })
+	for lid := range active {
+		top = max(top, lid)
+	}
+	for _, table := range tables {
+		top = max(top, mad.LID(max(len(table)-1, 0)))
+	}
+	f := newForwarding(k.t, tables, k.t.isDead)
+	r := &routeChecker{judge: k, forwarding: f, active: active, tallies: map[routePlace]*routeTally{}}
+	r.lastWalk = make([]int, len(f.switches))
 	// Whether a missing entry is the switch's fault or the LID's shows only once all are counted.
-	broken, holes := make([]bool, r.top+1), make([]int, r.top+1)
-	for lid := mad.LID(1); lid <= r.top && k.ctx.Err() == nil; lid++ {
+	broken, holes := make([]bool, top+1), make([]int, top+1)
+	for lid := mad.LID(1); lid <= top && k.ctx.Err() == nil; lid++ {
 		for _, b := range r.follow(lid) {
 			if broken[lid] = true; b.isHole() {
 				r.switches[b.at].holes++
@@ -58,7 +82,7 @@ func (k *judge) checkRoutes() {
 			}
 		}
 	}
-	for lid := mad.LID(1); lid <= r.top && k.ctx.Err() == nil; lid++ {
+	for lid := mad.LID(1); lid <= top && k.ctx.Err() == nil; lid++ {
 		if broken[lid] {
 			r.blame(lid, holes[lid])
 		}
@@ -66,37 +90,12 @@ func (k *judge) checkRoutes() {
 	r.addFindings()
 }
 
-// An exit is where a switch's port leads: an index into routeChecker.switches, or one of the following.
-type exit int32
-
-const (
-	exitEndPort exit = -1 - iota // an adapter, a router, or the switch's own port 0
-	exitDead                     // a link that is not Active
-	exitUnknown                  // a node or table that could not be read, which is a finding of its own
-	exitNone                     // the table has no entry, or one for a port that the switch lacks
-)
-
-// A forwarder is a switch whose table is judged.
-type forwarder struct {
-	table []mad.PortNum
-	exits []exit // by port number
-	node  NodeID
-	holes int // LIDs that it lacks
-}
-
-func (sw *forwarder) exitFor(lid int) exit {
-	if lid >= len(sw.table) || int(sw.table[lid]) >= len(sw.exits) {
-		return exitNone
-	}
-	return sw.exits[sw.table[lid]]
-}
-
 // A routeBreak is where and how the way to one LID ends badly.
 type routeBreak struct {
 	fault Fault
 	at    exit
 	port  mad.PortNum // 0 for a missing entry
-	// fromHosts says that traffic from an adapter or router gets here.
+	// fromHosts says that traffic from a host or router gets here.
 	fromHosts bool
 }
 
@@ -104,86 +103,16 @@ func (b routeBreak) isHole() bool { return b.fault == BlackHole && b.port == 0 }
 
 type routeChecker struct {
 	*judge
+	forwarding
 	active   map[mad.LID]End // the owners that are active
-	top      mad.LID         // the highest that is in use or in a table
-	switches []forwarder
-	// The first switches, as many as withHosts, are where traffic from a host or router enters.
-	withHosts int
-	walks     int
-	lastWalk  []int        // by switch: the number of the last walk that came by
-	breaks    []routeBreak // follow's buffer
-	tallies   map[routePlace]*routeTally
-
-	block      []exit // see exitsFor
-	blockStart int
-}
-
-func newRouteChecker(j *judge) *routeChecker {
-	t, k := j.t, &routeChecker{judge: j, tallies: map[routePlace]*routeTally{}}
-	// A port that no subnet manager has brought up is an Inactive link, and not also a black hole at every switch.
-	k.active, _ = t.lidOwners(t.hasActiveLink)
-	for lid := range k.active {
-		k.top = max(k.top, lid)
-	}
-	letsTrafficIn := func(p Port) bool { return p.Linked() && t.Nodes[p.Peer.Node].hasTraffic() && !t.isDead(&p) }
-	var others []forwarder
-	for i, n := range j.s.Nodes {
-		if n.LinearRoutes == nil || !t.hasActiveLink(End{Node: NodeID(i)}) {
-			continue
-		}
-		k.top = max(k.top, mad.LID(max(len(n.LinearRoutes)-1, 0)))
-		if sw := (forwarder{table: n.LinearRoutes, node: NodeID(i)}); slices.ContainsFunc(t.Nodes[i].Ports, letsTrafficIn) {
-			k.switches = append(k.switches, sw)
-		} else {
-			others = append(others, sw)
-		}
-	}
-	k.withHosts, k.switches = len(k.switches), append(k.switches, others...)
-	k.lastWalk, k.block, k.blockStart = make([]int, len(k.switches)), make([]exit, lidsPerBlock*len(k.switches)), -1
-	index := slices.Repeat([]exit{exitUnknown}, len(t.Nodes))
-	for i, sw := range k.switches {
-		index[sw.node] = exit(i)
-	}
-	for i, sw := range k.switches {
-		exits := slices.Repeat([]exit{exitEndPort}, len(t.Nodes[sw.node].Ports))
-		for num := 1; num < len(exits); num++ {
-			switch p := &t.Nodes[sw.node].Ports[num]; {
-			case t.isDead(p):
-				exits[num] = exitDead
-			case p.Linked() && t.Nodes[p.Peer.Node].Type == smp.Switch:
-				exits[num] = index[p.Peer.Node]
-			case !p.Linked() || t.Port(p.Peer).State == 0: // no LID was read beyond it
-				exits[num] = exitUnknown
-			}
-		}
-		k.switches[i].exits = exits
-	}
-	return k
+	walks    int
+	lastWalk []int        // by switch: the number of the last walk that came by
+	breaks   []routeBreak // follow's buffer
+	tallies  map[routePlace]*routeTally
 }
 
 func (t *Topology) isDead(p *Port) bool {
 	return isInactive(p) || p.Linked() && isInactive(t.Port(p.Peer))
-}
-
-// hasTraffic reports whether a node may exchange data with any other. An aggregation node counts as part of its switch.
-func (n *Node) hasTraffic() bool { return n.IsHost() || n.Type == smp.Router }
-
-const lidsPerBlock = 128
-
-// exitsFor returns where each switch sends lid. It gathers a block of LIDs at a time, as one entry from
-// each of thousands of tables would cost a cache miss each.
-func (k *routeChecker) exitsFor(lid mad.LID) []exit {
-	count, row := len(k.switches), int(lid)%lidsPerBlock
-	if start := int(lid) - row; start != k.blockStart {
-		k.blockStart = start
-		for i := range k.switches {
-			sw := &k.switches[i]
-			for j := range lidsPerBlock {
-				k.block[j*count+i] = sw.exitFor(start + j)
-			}
-		}
-	}
-	return k.block[row*count:][:count]
 }
 
 // follow returns the breaks on the ways to one LID, which hold until the next call. A walk starts at each
