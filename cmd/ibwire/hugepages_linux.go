@@ -1,22 +1,14 @@
+//go:build !go1.27
+
 package main
 
-import (
-	"syscall"
-	"time"
-)
+import _ "unsafe" // for go:linkname
 
-// Where transparent huge pages are always on, the heap's next 4 KiB can make Linux clear 2 MiB. Most
-// commands are over before that pays, so they are off for the first moments.
-func init() {
-	const (
-		setDisabled, getDisabled = 41, 42 // PR_SET_THP_DISABLE and PR_GET_THP_DISABLE
-		shortCommand             = time.Second
-	)
-	prctl := func(option, value uintptr) uintptr {
-		result, _, _ := syscall.RawSyscall6(syscall.SYS_PRCTL, option, value, 0, 0, 0, 0)
-		return result
-	}
-	if prctl(getDisabled, 0) == 0 && prctl(setDisabled, 1) == 0 {
-		time.AfterFunc(shortCommand, func() { prctl(setDisabled, 0) })
-	}
-}
+// Where transparent huge pages are always on, the heap's first byte makes Linux clear 2 MiB: a quarter of a short
+// command's time, and a fifth of its memory. That is before any init function runs, and //go:debug does not take
+// this setting. So it is given to the variable that //go:debug would fill. The GODEBUG variable still wins.
+//
+// The name is the runtime's own, so the build line admits only the releases of Go that are known to have it.
+//
+//go:linkname defaultGODEBUG runtime.godebugDefault
+var defaultGODEBUG = "disablethp=1"

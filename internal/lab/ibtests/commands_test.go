@@ -82,3 +82,12 @@ func TestErrorsNameTheRealCause(t *testing.T) {
 		wantFailure(command, "is down")
 	}
 }
+
+// The command reaches into Go's runtime for this, so a new release of Go may undo it.
+func TestCommandStartsWithoutHugePages(t *testing.T) {
+	startFabric(t, "host0")
+	wantText(t, run(t, "cat /sys/kernel/mm/transparent_hugepage/enabled"), "[always]")
+	spawn(t, "ibwire ping --serve").Await("answering")
+	usage := run(t, "cat /proc/%s/smaps_rollup", strings.TrimSpace(run(t, "pidof ibwire")))
+	wantText(t, strings.Join(strings.Fields(usage), " "), "AnonHugePages: 0 kB")
+}
