@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"strconv"
+	"sync"
 
 	"github.com/ibwire/ibwire/internal/wire"
 )
@@ -12,15 +13,23 @@ import (
 // AppendText appends a line of "Name: value" for each field of a, with nested
 // attributes indented. Keys are redacted and text is made [Printable].
 func AppendText(b []byte, a Attribute) ([]byte, error) {
-	s, encoded, err := encodeWhole(a)
+	f, err := formOf(a.Schema())
 	if err != nil {
 		return b, err
 	}
-	if s == &schemaNotice {
+	scratch := scratches.Get().(*[Size]byte)
+	defer scratches.Put(scratch)
+	encoded, err := encodeInto(scratch[:0], a, f.schema)
+	if err != nil {
+		return b, err
+	}
+	if f.schema == &schemaNotice {
 		redactNotice(encoded)
 	}
-	return appendLines(b, s.Fields, encoded, 0), nil
+	return f.fill(b, encoded), nil
 }
+
+var scratches = sync.Pool{New: func() any { return new([Size]byte) }}
 
 // encodeWhole returns a wire form of a inside which all its Schema's fields lie.
 func encodeWhole(a Attribute) (*Schema, []byte, error) {
@@ -28,36 +37,16 @@ func encodeWhole(a Attribute) (*Schema, []byte, error) {
 	if err := s.checkLayout(); err != nil {
 		return nil, nil, err
 	}
-	encoded, err := a.AppendBinary(make([]byte, 0, s.Size))
-	if err == nil && len(encoded) < s.Size {
-		err = fmt.Errorf("%s encodes as %d bytes, but its Schema says %d", s.Name, len(encoded), s.Size)
-	}
+	encoded, err := encodeInto(make([]byte, 0, s.Size), a, s)
 	return s, encoded, err
 }
 
-func appendLines(b []byte, fields []Field, encoded []byte, indent int) []byte {
-	width := 0
-	for i := range fields {
-		width = max(width, len(fields[i].Name))
+func encodeInto(empty []byte, a Attribute, s *Schema) ([]byte, error) {
+	encoded, err := a.AppendBinary(empty)
+	if err == nil && len(encoded) < s.Size {
+		err = fmt.Errorf("%s encodes as %d bytes, but its Schema says %d", s.Name, len(encoded), s.Size)
 	}
-	for i := range fields {
-		f := &fields[i]
-		b = append(append(appendSpaces(b, indent), f.Name...), ':')
-		if f.Kind == KindStruct && f.Count == 0 && !f.Secret {
-			b = appendLines(append(b, '\n'), f.Fields, encoded, indent+2)
-		} else {
-			b = append(f.appendText(appendSpaces(b, width-len(f.Name)+1), encoded, 0), '\n')
-		}
-	}
-	return b
-}
-
-func appendSpaces(b []byte, n int) []byte {
-	const spaces = "                                "
-	for ; n > len(spaces); n -= len(spaces) {
-		b = append(b, spaces...)
-	}
-	return append(b, spaces[:n]...)
+	return encoded, err
 }
 
 // The printers take a shift in place of calling Field.Index, which allocates: it

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -48,8 +49,10 @@ func TestEveryRecordHasATable(t *testing.T) {
 		trusted.run(t, small+"sa "+s.Name).exits(0)
 	}
 	for name, columns := range usualColumns {
-		if _, err := chooseColumns(must(sa.ParseRecordType(name)), strings.Fields(columns)); err != nil {
-			t.Error(err)
+		schema := must(sa.ParseRecordType(name))
+		same := func(a, b mad.Field) bool { return a.Offset == b.Offset && a.Width == b.Width }
+		if !slices.EqualFunc(defaultColumns(schema), must(chooseColumns(schema, strings.Fields(columns))), same) {
+			t.Errorf("the usual columns of %s are not %s", name, columns)
 		}
 	}
 }

@@ -40,12 +40,16 @@ func chooseColumns(s *mad.Schema, names []string) ([]mad.Field, error) {
 }
 
 func defaultColumns(s *mad.Schema) []mad.Field {
-	if names := strings.Fields(usualColumns[s.Name]); len(names) > 0 {
-		if columns, err := chooseColumns(s, names); err == nil {
-			return columns
+	all, usual := flatten(s.Fields), []mad.Field(nil)
+	for name := range strings.FieldsSeq(usualColumns[s.Name]) {
+		if i := slices.IndexFunc(all, func(f mad.Field) bool { return f.Name == name }); i >= 0 {
+			usual = append(usual, all[i])
 		}
 	}
-	return flatten(s.Fields)
+	if usual == nil {
+		return all
+	}
+	return usual
 }
 
 // flatten replaces structs by their fields and leaves arrays whole.
@@ -68,6 +72,9 @@ type record struct {
 	mad.Attribute
 	wire []byte
 }
+
+// AppendBinary spares a printer the second encoding.
+func (r record) AppendBinary(b []byte) ([]byte, error) { return append(b, r.wire...), nil }
 
 func encodeRecords(attributes []mad.Attribute) ([]record, error) {
 	if len(attributes) == 0 {

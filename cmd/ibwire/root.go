@@ -106,7 +106,9 @@ or check or --diff found something.`,
 		a.command("trace SOURCE TARGET", 2, 2, "Follow the path between two ports", a.trace),
 		a.command("watch", 0, 0, "Print port events and SA traps as they happen", a.watch),
 	)
-	refuseUnknownTopics(root)
+	if slices.Contains(a.args, "help") || slices.Contains(a.args, "completion") {
+		refuseUnknownTopics(root)
+	}
 	return root
 }
 

@@ -114,12 +114,12 @@ func (a *app) explainLargeTable(err error, s *mad.Schema, query sa.Masked[[]byte
 // printLong prints every field of each record, with an empty line between records.
 func (a *app) printLong(records []record) {
 	var text []byte
-	for i, r := range records {
+	for i := range records {
 		if text = text[:0]; i > 0 {
 			text = append(text, '\n')
 		}
 		var err error
-		text, err = mad.AppendText(text, r.Attribute)
+		text, err = mad.AppendText(text, &records[i])
 		a.out.check(err)
 		_, _ = a.out.Write(text)
 	}

@@ -11,8 +11,8 @@ import (
 
 // Get returns the width bits, at most 64, that start at bit offset of b.
 func Get(b []byte, offset, width int) uint64 {
-	if first, skip := offset>>3, offset&7; first+8 <= len(b) && skip+width <= 64 {
-		return binary.BigEndian.Uint64(b[first:]) << skip >> (64 - width)
+	if first, skip := offset>>3, offset&7; first+8 <= len(b) && uint(width-1) < uint(64-skip) {
+		return binary.BigEndian.Uint64(b[first:first+8]) << skip >> (-width & 63)
 	}
 	var v uint64
 	for width > 0 {

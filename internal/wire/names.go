@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,15 +30,24 @@ func hasHexPrefix(text string) bool {
 	return strings.HasPrefix(text, "0x") || strings.HasPrefix(text, "0X")
 }
 
-// AppendHex appends the last digits of v in hex, with no prefix.
+// AppendHex appends the last digits of v in hex, with no prefix. There are from 1 to 16.
 func AppendHex(b []byte, v uint64, digits int) []byte {
-	b = slices.Grow(b, digits)
-	text := b[len(b) : len(b)+digits]
-	for i := len(text) - 1; i >= 0; i-- {
-		text[i] = "0123456789abcdef"[v&15]
-		v >>= 4
+	v <<= 64 - 4*digits
+	all := binary.BigEndian.AppendUint64(b, eightHexDigits(v>>32))
+	if digits > 8 {
+		all = binary.BigEndian.AppendUint64(all, eightHexDigits(v))
 	}
-	return b[:len(b)+digits]
+	return all[:len(b)+digits]
+}
+
+// eightHexDigits spreads the low 32 bits of v over 8 bytes, and turns each into its digit.
+func eightHexDigits(v uint64) uint64 {
+	const each = 0x0101010101010101
+	v = (v&0xffff0000)<<16 | v&0xffff
+	v = (v | v<<8) & 0x00ff00ff00ff00ff
+	v = (v | v<<4) & (0xf * each)
+	isLetter := (v + 6*each) >> 4 & each
+	return v + '0'*each + ('a'-'0'-10)*isLetter
 }
 
 // AppendEnum appends the name of v, or v in hex if it has none.
