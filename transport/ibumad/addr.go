@@ -70,7 +70,7 @@ func fitGID(have, want mad.GID) fitness {
 }
 
 // address fills in the address vector of h.
-func (e *endpoint) address(h *header, a umad.Addr, isSMP bool) error {
+func (e *endpoint) address(h *header, a *umad.Addr, isSMP bool) error {
 	if err := a.Validate(); err != nil {
 		return err
 	}

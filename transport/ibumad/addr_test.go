@@ -25,14 +25,14 @@ var (
 func wantIndices(t *testing.T, e *endpoint, a umad.Addr, pkey uint16, gid uint8) {
 	t.Helper()
 	var h header
-	if err := e.address(&h, a, false); err != nil || h.pkeyIndex != pkey || h.gidIndex != gid {
+	if err := e.address(&h, &a, false); err != nil || h.pkeyIndex != pkey || h.gidIndex != gid {
 		t.Errorf("%v: P_Key index %d, GID index %d, error %v; want %d and %d", a, h.pkeyIndex, h.gidIndex, err, pkey, gid)
 	}
 }
 
 func wantRefused(t *testing.T, e *endpoint, a umad.Addr, text string) {
 	t.Helper()
-	if err := e.address(new(header), a, false); err == nil || !strings.Contains(err.Error(), text) {
+	if err := e.address(new(header), &a, false); err == nil || !strings.Contains(err.Error(), text) {
 		t.Errorf("%#v: error %v, want %q", a, err, text)
 	}
 }
@@ -48,7 +48,7 @@ func TestAddressVectorSurvives(t *testing.T) {
 	want := header{lid: 0x1234, qpn: 0xabcdef, qkey: 0x80010000, sl: 13, pathBits: 3, pkeyIndex: 1,
 		hasGRH: true, gid: remote, gidIndex: 1, hopLimit: 9, trafficClass: 0xa4, flowLabel: 0xfedcb}
 	var got header
-	if err := e.address(&got, addr, false); err != nil || got != want {
+	if err := e.address(&got, &addr, false); err != nil || got != want {
 		t.Errorf("header %+v, %v\nwant   %+v", got, err, want)
 	}
 	want.qpn |= 0xff << 24
@@ -82,7 +82,7 @@ func TestLookUp(t *testing.T) {
 func TestOnlySMPsGoWithoutTheDefaultPartition(t *testing.T) {
 	e := newHost(t).add("a", 1, files{"pkeys/0": "0x8001"}).mustOpen().gsi
 	wantRefused(t, e, umad.Addr{LID: 1}, "P_Key 0xffff")
-	if err := e.address(new(header), umad.Addr{LID: mad.PermissiveLID}, true); err != nil {
+	if err := e.address(new(header), &umad.Addr{LID: mad.PermissiveLID}, true); err != nil {
 		t.Error(err)
 	}
 }

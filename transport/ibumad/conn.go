@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/ibwire/ibwire/internal/eventhub"
@@ -25,13 +26,14 @@ type conn struct {
 
 	// turn is held during each read and write. The kernel serializes them as
 	// well, but nothing can interrupt a wait for its lock.
-	turn chan struct{}
+	turn lock
 	tx   sender
 	rx   receiver
 
 	ending sync.Once
 	done   chan struct{}
-	cause  error // set before done is closed
+	cause  error // set before ended, and that before done is closed
+	ended  atomic.Bool
 
 	detachMu sync.Mutex
 	detach   func()
@@ -40,11 +42,12 @@ type conn struct {
 func newConn(file *os.File, agent uint32, class mad.Class, port *endpoint, hub *eventhub.Hub) *conn {
 	c := &conn{
 		file: file, agent: agent, class: class, port: port, hub: hub,
-		turn: make(chan struct{}, 1), done: make(chan struct{}),
+		done: make(chan struct{}),
 	}
 	c.raw, _ = file.SyscallConn() // fails only for a nil file
 	c.tx.write, c.rx.read = c.writeBuffer, c.readMessage
-	c.rx.busy = make(chan struct{}, 1)
+	c.turn.init()
+	c.rx.busy.init()
 	return c
 }
 
@@ -70,9 +73,10 @@ func (c *conn) Close() error {
 func (c *conn) end(cause error) {
 	c.ending.Do(func() {
 		c.cause = cause
+		c.ended.Store(true)
 		close(c.done)
-		c.file.Close()       // unregisters the agent and wakes Recv
-		c.turn <- struct{}{} // waits for a write in the background, and is never given back
+		c.file.Close()                         // unregisters the agent and wakes Recv
+		c.turn.take(context.Background(), nil) // waits for a write in the background, and is never given back
 		c.rx.unwatch()
 		if c.release != nil {
 			c.release()
@@ -87,29 +91,18 @@ func (c *conn) end(cause error) {
 
 // check returns why a call must end, or nil.
 func (c *conn) check(ctx context.Context) error {
-	select {
-	case <-c.done:
+	if c.ended.Load() {
 		return c.cause
-	default:
-		return ctx.Err()
 	}
+	return ctx.Err()
 }
 
-// take fills a channel that serves as a lock, unless the call must end first.
-func (c *conn) take(ctx context.Context, lock chan<- struct{}) error {
-	select {
-	case lock <- struct{}{}:
+// take gets a lock, unless the call must end first.
+func (c *conn) take(ctx context.Context, l *lock) error {
+	if l.take(ctx, c.done) {
 		return nil
-	default:
 	}
-	select {
-	case lock <- struct{}{}:
-		return nil
-	case <-c.done:
-		return c.cause
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return c.check(ctx)
 }
 
 // removed ends the whole Transport after the descriptor gave EIO.

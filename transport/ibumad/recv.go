@@ -23,9 +23,9 @@ const (
 	batchSize = 32
 )
 
-// receiver is the state of Recv. It belongs to whoever fills busy.
+// receiver is the state of Recv. It belongs to whoever holds busy.
 type receiver struct {
-	busy chan struct{}
+	busy lock
 	read func(fd uintptr) bool // bound once, so that Recv does not allocate
 
 	// The arguments and results of read.
@@ -46,12 +46,12 @@ type receiver struct {
 // for the next call, so a cancellation cannot lose a message.
 func (c *conn) Recv(ctx context.Context, p *umad.Packet) error {
 	rx := &c.rx
-	if err := c.take(ctx, rx.busy); err != nil {
+	if err := c.take(ctx, &rx.busy); err != nil {
 		return err
 	}
 	defer func() {
 		rx.ctx, rx.packet = nil, nil
-		<-rx.busy
+		rx.busy.release()
 	}()
 	rx.ctx, rx.packet = ctx, p
 	for {
@@ -88,7 +88,7 @@ func (c *conn) Recv(ctx context.Context, p *umad.Packet) error {
 // readMessage reports false if nothing is queued.
 func (c *conn) readMessage(fd uintptr) bool {
 	rx := &c.rx
-	if rx.err = c.take(rx.ctx, c.turn); rx.err != nil {
+	if rx.err = c.take(rx.ctx, &c.turn); rx.err != nil {
 		return true
 	}
 	rx.unread, rx.err = rx.batch.read(fd)
@@ -100,7 +100,7 @@ func (c *conn) readMessage(fd uintptr) bool {
 		read := func(b []byte) (int, error) { return readFD(fd, b) }
 		rx.header, rx.err = readPacket(read, rx.batch.buffer[:headerSize+largestMAD], rx.packet)
 	}
-	<-c.turn
+	c.turn.release()
 	return rx.err != syscall.EAGAIN //nolint:errorlint // the bare errno, on the hot path
 }
 

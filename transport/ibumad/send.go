@@ -51,7 +51,7 @@ func (c *conn) Send(ctx context.Context, p *umad.Packet) error {
 		return err
 	}
 	h := header{agent: c.agent, timeoutMS: milliseconds(p.Timeout), retries: uint32(min(max(p.Retries, 0), math.MaxInt32))}
-	if err := c.port.address(&h, p.Addr, c.class.IsSM()); err != nil {
+	if err := c.port.address(&h, &p.Addr, c.class.IsSM()); err != nil {
 		if ended := c.check(ctx); ended != nil {
 			return ended
 		}
@@ -119,7 +119,7 @@ func milliseconds(d time.Duration) uint32 {
 
 // post writes one message.
 func (c *conn) post(ctx context.Context, h *header, data []byte, size int) error {
-	if err := c.take(ctx, c.turn); err != nil {
+	if err := c.take(ctx, &c.turn); err != nil {
 		return err
 	}
 	tx := &c.tx
@@ -173,7 +173,7 @@ func (c *conn) writeAndYield(peer mad.GID) error {
 	if cap(tx.buffer) > keptBufferSize {
 		tx.buffer = nil
 	}
-	<-c.turn
+	c.turn.release()
 	return err
 }
 

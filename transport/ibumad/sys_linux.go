@@ -24,7 +24,11 @@ func readFD(fd uintptr, b []byte) (int, error) {
 type batch struct {
 	buffer  [batchSize * plainSize]byte
 	vectors [batchSize]unix.Iovec
+	wasLong bool
 }
+
+// fewVectors is as many as Linux takes without allocating. More are offered only while messages pile up.
+const fewVectors = 8
 
 func (b *batch) read(fd uintptr) ([]byte, error) {
 	if b.vectors[0].Base == nil {
@@ -33,7 +37,12 @@ func (b *batch) read(fd uintptr) ([]byte, error) {
 			b.vectors[i].SetLen(plainSize)
 		}
 	}
-	n, err := rawIO(unix.SYS_READV, fd, unsafe.Pointer(&b.vectors), batchSize)
+	offered := fewVectors
+	if b.wasLong {
+		offered = batchSize
+	}
+	n, err := rawIO(unix.SYS_READV, fd, unsafe.Pointer(&b.vectors), offered)
+	b.wasLong = n == offered*plainSize
 	return b.buffer[:n], err
 }
 

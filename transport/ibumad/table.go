@@ -41,6 +41,9 @@ type table[T comparable] struct {
 	used      int       // slots up to the last that is not empty
 	wholeRead time.Time // when used was found; zero if it is not known
 	found     map[T]finding
+	// latest is what valueAt last gave, until anything else is learnt. Nearly every packet comes by that slot.
+	latest      slot[T]
+	latestIndex int
 }
 
 type fitness int
@@ -77,7 +80,7 @@ func (t *table[T]) forget() {
 		t.slots[index] = s
 	}
 	clear(t.found)
-	t.wholeRead = time.Time{}
+	t.wholeRead, t.latest = time.Time{}, slot[T]{}
 }
 
 // slot returns a slot as read at most maxAge before now. Past the table's end
@@ -105,7 +108,7 @@ func (t *table[T]) slot(index int, now time.Time, maxAge time.Duration) slot[T] 
 	if is.value != was.value {
 		t.wholeRead = time.Time{} // others may have changed with it
 	}
-	t.slots[index] = is
+	t.slots[index], t.latest = is, slot[T]{}
 	return is
 }
 
@@ -160,17 +163,20 @@ func (t *table[T]) first() T {
 func (t *table[T]) valueAt(index int) T {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	now := time.Now()
-	value := t.slot(index, now, slotMaxAge).value
-	t.remember(value, finding{index, exact, now})
-	return value
+	if index != t.latestIndex || time.Since(t.latest.read) >= slotMaxAge {
+		now := time.Now()
+		s := t.slot(index, now, slotMaxAge)
+		t.remember(s.value, finding{index, exact, now})
+		t.latest, t.latestIndex = s, index
+	}
+	return t.latest.value
 }
 
 func (t *table[T]) remember(v T, f finding) {
 	if len(t.found) >= t.size {
 		clear(t.found)
 	}
-	t.found[v] = f
+	t.found[v], t.latest = f, slot[T]{}
 }
 
 var errNotInTable = errors.New("it is not in the table")

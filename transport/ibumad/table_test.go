@@ -121,3 +121,19 @@ func TestUnreadableSlotHidesNoOther(t *testing.T) {
 		}
 	}
 }
+
+func TestIncomingPKeyFollowsTheTable(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h := newHost(t)
+		port, _ := likeMLX5(h, "0xffff")
+		pkeys, holds := port.gsi.pkeys, mad.PKey(0)
+		pkeys.parse = func(string) (mad.PKey, error) { return holds, nil }
+		for _, learn := range []func(){pkeys.forget, func() { time.Sleep(slotMaxAge) }, func() { pkeys.values() }} {
+			pkeys.valueAt(0)
+			holds++
+			if learn(); pkeys.valueAt(0) != holds {
+				t.Errorf("slot 0 is taken to hold %v, not %v", pkeys.valueAt(0), holds)
+			}
+		}
+	})
+}
