@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/internal/roundtrip"
+	"github.com/ibwire/ibwire/internal/stack"
 	"github.com/ibwire/ibwire/umad"
 )
 
@@ -144,6 +145,7 @@ func (p *pool) newWorker() *worker {
 	w := new(worker)
 	w.resume, w.stop = iter.Pull(func(pause func(struct{}) bool) {
 		w.pause = pause
+		stack.Grow()
 		for more := true; more; more = pause(struct{}{}) {
 			for ; w.queue != nil; w.queue = p.take() {
 				p.run(w)

@@ -3,6 +3,7 @@ package umad
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ibwire/ibwire/internal/rawmad"
@@ -60,15 +61,18 @@ func (r *requester) receiveFirstSegment(p *Packet, h *mad.Header, receiver *rmpp
 
 // settleOn makes the try whose answer has begun the only one of c that counts.
 func (r *requester) settleOn(c *call, tid uint32) {
+	c.earlier = slices.DeleteFunc(c.earlier, func(earlier uint32) bool { return earlier == tid })
 	r.forgetEarlierTries(c)
 	if tid == c.tid {
 		return
 	}
-	if delete(r.pending, c.tid); c.isPosted() && r.mostPosted < maxWindow {
+	if c.isPosted() && r.mostPosted < maxWindow {
 		now := r.now()
 		r.lapse(r.standIn(c, now), now)
+	} else {
+		r.pending.remove(c.tid)
 	}
-	c.tid, c.copies, r.pending[tid] = tid, 1, c
+	c.tid, c.copies = tid, 1
 }
 
 // mayBeJoined reports whether an answer of several segments must be refused.
@@ -97,7 +101,7 @@ func (r *requester) askUnderOneTID(c *call) {
 
 // match finds the request that p answers. The kernel checks only the TID and the class.
 func (r *requester) match(p *Packet, h *mad.Header) (*call, verdict) {
-	c := r.pending[uint32(h.TID)]
+	c := r.pending.find(uint32(h.TID))
 	if c != nil && c.kind == placeholder {
 		r.finish(c, nil)
 		return nil, late
@@ -210,7 +214,7 @@ func (r *requester) followRedirect(c *call, status error) error {
 func (r *requester) sendFailed(h *mad.Header, err error) verdict {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c, timedOut := r.pending[uint32(h.TID)], errors.Is(err, ErrTimeout)
+	c, timedOut := r.pending.find(uint32(h.TID)), errors.Is(err, ErrTimeout)
 	switch {
 	case c != nil && c.kind == placeholder && !h.IsResponse():
 		r.finish(c, nil)
@@ -232,7 +236,7 @@ func (r *requester) sendFailed(h *mad.Header, err error) verdict {
 func (r *requester) transferEnded(e *ending) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c := r.pending[e.call]
+	c := r.pending.find(e.call)
 	switch {
 	case c == nil || c.state != transferring && c.state != receiving:
 	case e.err != nil:

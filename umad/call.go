@@ -69,8 +69,8 @@ type progress struct {
 	repeats    *repeats    // of the present try, if the Agent sends its segments
 	deadline   time.Duration
 	tryEnds    time.Duration // of a placeholder
-	heapPlace  int           // 1 + its index among the deadlines, or 0
-	prev, next *call         // while queued or due
+	heapPlace  int           // 1 + its index among the ordered deadlines, or 0
+	prev, next *call         // in the callList that its state has put it in
 
 	asked, addr Addr // where the caller sent it, and where it goes now
 	redirected  bool
@@ -206,34 +206,4 @@ func (l *callList) remove(c *call) {
 		c.next.prev = c.prev
 	}
 	c.prev, c.next = nil, nil
-}
-
-// A deadlineHeap is a heap.Interface with the earliest deadline first.
-type deadlineHeap []*call
-
-func (h deadlineHeap) Len() int { return len(h) }
-
-func (h deadlineHeap) Less(i, j int) bool {
-	if h[i].deadline != h[j].deadline {
-		return h[i].deadline < h[j].deadline
-	}
-	return int32(h[i].tid-h[j].tid) < 0 // in the order of their start, so that a seeded run repeats
-}
-
-func (h deadlineHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].heapPlace, h[j].heapPlace = i+1, j+1
-}
-
-func (h *deadlineHeap) Push(x any) {
-	c := x.(*call)
-	*h = append(*h, c)
-	c.heapPlace = len(*h)
-}
-
-func (h *deadlineHeap) Pop() any {
-	last := len(*h) - 1
-	c := (*h)[last]
-	(*h)[last], *h, c.heapPlace = nil, (*h)[:last], 0
-	return c
 }

@@ -53,7 +53,7 @@ func (r *requester) standIn(c *call, now time.Duration) *call {
 	if c.state == posting {
 		holder.tryEnds = now + r.tryLimit(c)
 	}
-	r.pending[c.tid] = holder
+	r.pending.handOver(c.tid, holder)
 	return holder
 }
 
@@ -96,7 +96,7 @@ func (r *requester) rebind() {
 	if f := conn.Features(); r.isClogged() && f.Retry == r.features.Retry && f.RMPP == r.features.RMPP {
 		unused = r.conn.Swap(&conn)
 		// Each one that ends admits a request, which joins pending.
-		for _, c := range r.pending {
+		for c := range r.pending.all() {
 			if c.kind == placeholder {
 				r.finish(c, nil)
 			}

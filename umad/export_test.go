@@ -26,5 +26,5 @@ func HeldBySpareCalls(a *Agent) (bytes int) {
 func SetLastTID(a *Agent, tid uint32) {
 	a.requester.mu.Lock()
 	defer a.requester.mu.Unlock()
-	a.requester.lastTID = tid
+	a.requester.pending.last = tid
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/ibwire/ibwire/internal/rawmad"
+	"github.com/ibwire/ibwire/internal/stack"
 	"github.com/ibwire/ibwire/mad"
 )
 
@@ -105,6 +106,7 @@ type errand struct {
 func (l *link) newErrand(work func()) errand {
 	return errand{group: &l.goroutines, run: func() {
 		defer l.goroutines.Done()
+		stack.Grow()
 		work()
 	}}
 }

@@ -35,7 +35,7 @@ func (r *requester) planProbe(c *call, now time.Duration) {
 // full of long tries would otherwise keep out until they have all ended.
 func (r *requester) giveWayToProbe(c *call) {
 	r.forgetEarlierTries(c)
-	delete(r.pending, c.tid)
+	r.pending.remove(c.tid)
 	r.stats.InFlight--
 	c.tid, c.hasPlace, c.state = 0, false, queued
 	r.queued.push(c)

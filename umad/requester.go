@@ -1,7 +1,6 @@
 package umad
 
 import (
-	"container/heap"
 	"context"
 	"fmt"
 	"sync"
@@ -27,15 +26,14 @@ type requester struct {
 	mu        sync.Mutex // guards what follows, and every call that is under way
 	closed    bool
 	stats     Stats
-	lastTID   uint32
-	pending   map[uint32]*call // the calls that have a place in the window or have lapsed, by TID
+	pending   tidTable // the calls that have a place in the window or have lapsed
 	lapsed    int
 	rebinder  errand
 	queued    callList
 	due       callList
 	sender    errand
 	outgoing  Packet // belongs to the sender
-	deadlines deadlineHeap
+	deadlines deadlines
 	timer     *time.Timer
 	timerAt   time.Duration // 0 if it is not set
 	redirects redirectTable
@@ -45,8 +43,8 @@ func (r *requester) init(l *link, t *transfers) {
 	r.link, r.transfers, r.epoch = l, t, time.Now()
 	r.mostPosted = mostPosted(l.binding.Class, l.features)
 	r.window = min(l.cfg.Window, r.mostPosted)
-	r.lastTID, r.seed = seedsOf(l.features)
-	r.pending = map[uint32]*call{}
+	lastTID, seed := seedsOf(l.features)
+	r.pending, r.seed = newTIDTable(lastTID), seed
 	r.sender, r.rebinder = l.newErrand(r.sendDue), l.newErrand(r.rebind)
 }
 
@@ -117,18 +115,13 @@ func (r *requester) admit(c *call) {
 
 // renumber gives c a new TID, so that nothing sent under the old one reaches it.
 func (r *requester) renumber(c *call) {
-	if c.tid != 0 {
-		delete(r.pending, c.tid)
-	}
-	for r.lastTID++; r.lastTID == 0 || r.pending[r.lastTID] != nil; r.lastTID++ {
-	}
-	c.tid, c.copies = r.lastTID, 0
-	r.pending[c.tid] = c
+	r.pending.remove(c.tid)
+	c.tid, c.copies = r.pending.add(c), 0
 }
 
 func (r *requester) forgetEarlierTries(c *call) {
 	for _, tid := range c.earlier {
-		delete(r.pending, tid)
+		r.pending.remove(tid)
 	}
 	c.earlier = nil
 }
@@ -183,7 +176,7 @@ func (r *requester) transmit(c *call, p *Packet) {
 	err := r.send(ctx, p)
 	r.mu.Lock()
 	switch {
-	case r.pending[tid] != c || c.tid != tid || c.state != posting || c.copies != copies:
+	case r.pending.find(tid) != c || c.tid != tid || c.state != posting || c.copies != copies:
 	case err != nil && ctx.Err() != nil:
 		if !r.features.Retry {
 			c.state = unstarted // no kernel holds it
@@ -227,17 +220,17 @@ func (r *requester) await(c *call) {
 
 func (r *requester) setDeadline(c *call, now, after time.Duration) {
 	c.deadline = now + after
-	heap.Push(&r.deadlines, c)
-	r.setTimer(now)
+	r.deadlines.add(c)
+	r.setTimer(now, c.deadline)
 }
 
 // setTimer leaves a timer that will fire too early as it is: one needless
 // wake-up costs less than a reset for every request.
-func (r *requester) setTimer(now time.Duration) {
-	if len(r.deadlines) == 0 || r.timerAt != 0 && r.timerAt <= r.deadlines[0].deadline {
+func (r *requester) setTimer(now, at time.Duration) {
+	if r.timerAt != 0 && r.timerAt <= at {
 		return
 	}
-	r.timerAt = r.deadlines[0].deadline
+	r.timerAt = at
 	if r.timer == nil {
 		r.timer = time.AfterFunc(r.timerAt-now, r.expire)
 	} else {
@@ -251,8 +244,11 @@ func (r *requester) expire() {
 	defer r.mu.Unlock()
 	now := r.now()
 	r.timerAt = 0
-	for len(r.deadlines) > 0 && r.deadlines[0].deadline <= now {
-		c := r.deadlines[0]
+	for c := r.deadlines.earliest(); c != nil; c = r.deadlines.earliest() {
+		if c.deadline > now {
+			r.setTimer(now, c.deadline)
+			return
+		}
 		state := c.state
 		r.leaveState(c)
 		switch {
@@ -264,7 +260,6 @@ func (r *requester) expire() {
 			r.post(c)
 		}
 	}
-	r.setTimer(now)
 }
 
 // leaveState takes c out of whatever its state has put it in.
@@ -275,7 +270,7 @@ func (r *requester) leaveState(c *call) {
 	case due:
 		r.due.remove(c)
 	case awaiting, pausing:
-		heap.Remove(&r.deadlines, c.heapPlace-1)
+		r.deadlines.remove(c)
 	case transferring, receiving:
 		r.transfers.abort(c.key, c.tid)
 	}
@@ -350,10 +345,10 @@ func (r *requester) finish(c *call, err error) {
 	r.forgetEarlierTries(c)
 	switch {
 	case c.hasPlace:
-		delete(r.pending, c.tid)
+		r.pending.remove(c.tid)
 		r.stats.InFlight--
 	case c.kind == placeholder:
-		delete(r.pending, c.tid)
+		r.pending.remove(c.tid)
 		r.lapsed--
 	}
 	switch c.kind {
@@ -383,7 +378,7 @@ func (r *requester) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
-	for _, c := range r.pending {
+	for c := range r.pending.all() {
 		r.finish(c, r.err())
 	}
 	for r.queued.first != nil {

@@ -231,8 +231,10 @@ func latenessOf(f Features) time.Duration {
 // asked of whom, and not from the TID, which depends on which caller came first.
 func spreadOf(seed uint64, request *Packet) float64 {
 	sum := uint64(request.Addr.LID)<<32 ^ binary.LittleEndian.Uint64(request.Addr.GRH.RemoteGID[8:])
-	for b := request.Data[rawmad.TIDOffset+8 : min(len(request.Data), mad.Size)]; len(b) >= 8; b = b[8:] {
-		sum = bits.RotateLeft64(sum, 7) + binary.LittleEndian.Uint64(b)
+	for b := request.Data[rawmad.TIDOffset+8 : min(len(request.Data), mad.Size)]; len(b) >= 40; b = b[40:] {
+		le, five := binary.LittleEndian, (*[40]byte)(b)
+		sum = bits.RotateLeft64(sum, 7) + le.Uint64(five[:]) + 3*le.Uint64(five[8:]) + 5*le.Uint64(five[16:]) +
+			9*le.Uint64(five[24:]) + 17*le.Uint64(five[32:])
 	}
 	return float64(scramble(seed^sum)>>11) / (1 << 53)
 }
