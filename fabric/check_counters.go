@@ -55,10 +55,11 @@ func (k *judge) checkUnreadCounters() {
 // hasErrorCounters reports whether the error counters that every port must have are known.
 func (k *judge) hasErrorCounters(e End) bool {
 	counters, _ := k.s.Counters(e)
-	for counter := range pma.VL15Dropped + 1 {
-		if _, known := counters.Value(counter); !known {
-			return false
+	next := pma.Counter(0)
+	for counter := range counters.All() {
+		if counter == next {
+			next++
 		}
 	}
-	return true
+	return next > pma.VL15Dropped
 }

@@ -100,6 +100,9 @@ func (k *judge) errorsAt(e End) (found portErrors) {
 			k.verdict.watch(now.Sub(then))
 		}
 	}
+	if errorText(&totals) == "" {
+		return portErrors{}
+	}
 	growth, reset := totals.Since(before)
 	for counter, total := range totals.All() {
 		if total == 0 || !counter.IsError() || counter == pma.PortXmitConstraintErrors && k.facesUnreadHost(e) {

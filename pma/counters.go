@@ -114,8 +114,10 @@ func (c capabilities) best(basic *PortCounters, extended *PortCountersExtended) 
 	if extended != nil {
 		inExtended, wide = c.inExtended(), extended.readings()
 	}
+	out.supported = inBasic | inExtended
 	for counter := range numCounters {
 		switch {
+		case narrow[counter]|wide[counter] == 0:
 		case inExtended.has(counter):
 			out.set(counter, wide[counter], wide[counter] == math.MaxUint64)
 			if inBasic.has(counter) && counter <= PortXmitWait {
