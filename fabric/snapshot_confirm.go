@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/ibwire/ibwire/smp"
 )
@@ -11,10 +12,13 @@ import (
 // They then become omissions.
 func (c *call) confirmRoutes(s *Snapshot) error {
 	asked := s.Topology.portsWhere(func(e End) bool {
-		p, routes := s.Port(e), s.Nodes[e.Node].LinearRoutes
-		return e == s.Topology.addressed(e) && (p.PKeys != nil || p.SMInfo != nil || p.PortInfoExtended != nil || routes != nil)
+		p := s.Port(e)
+		return p.PKeys != nil || p.SMInfo != nil || p.PortInfoExtended != nil || s.Nodes[e.Node].LinearRoutes != nil
 	})
-	return c.readEach(s, asked, s.discard, func(at End, get getter) {
+	for i, e := range asked {
+		asked[i] = s.Topology.addressed(e)
+	}
+	return c.readEach(s, slices.Compact(asked), s.discard, func(at End, get getter) {
 		var info smp.NodeInfo
 		if get(0, &info) && (info.NodeGUID != s.Topology.Nodes[at.Node].GUID || at.Port != 0 && info.LocalPortNum != at.Port) {
 			s.discard(at, errMoved)
