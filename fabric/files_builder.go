@@ -65,9 +65,11 @@ type filedFailure struct {
 	Failure
 }
 
+var errSecondTopology = errors.New("a second topology, in another format, starts here")
+
 func (b *builder) setFormat(format fileFormat) {
 	if b.format != formatUnknown && b.format != format {
-		textio.Failf("a second topology, in another format, starts here")
+		textio.Check(errSecondTopology)
 	}
 	b.format = format
 }

@@ -62,7 +62,8 @@ func announcesIndex(text string) bool {
 // readDatabase reads a .db_csv from the current line on.
 func readDatabase(b *builder) {
 	in := b.in
-	b.format, in.MaxSize = formatDatabase, maxSnapshotSize
+	b.setFormat(formatDatabase)
+	in.MaxSize = maxSnapshotSize
 	d := &database{builder: b, counters: dbCounters(), byGUID: map[mad.GUID]*dbNode{}}
 	d.rows, d.indexed = map[string]int{}, map[string]int{}
 	hasIndex := announcesIndex(in.Text)
@@ -72,6 +73,8 @@ func readDatabase(b *builder) {
 		}
 		if name := sectionMark(in.Text, "START_"); name != "" {
 			d.readSection(strings.Clone(name))
+		} else if c := (textio.Cursor{Rest: in.Text}); startsJSON(c) || isReportRow(c) || isListRow(c) || c.At("vendid=") {
+			textio.Check(errSecondTopology)
 		}
 	}
 	if _, found := d.rows["INDEX_TABLE"]; hasIndex && !found {

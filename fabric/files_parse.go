@@ -66,7 +66,7 @@ func (b *builder) readAnyFormat(in *textio.Lines) {
 			records.read()
 		case in.More:
 			textio.Check(textio.ErrLongLine)
-		case b.format == formatUnknown && startsDatabase(in.Text):
+		case b.format == formatUnknown && startsDatabase(in.Text), sectionMark(in.Text, "START_") == "NODES":
 			readDatabase(b)
 			return
 		case isReportRow(c):

@@ -76,10 +76,22 @@ func TestReadOpenSMsList(t *testing.T) {
 		strings.TrimSuffix(testdata("subnet.lst"), "0\n"):                  "cut short",
 		strings.Replace(text, "} { ", "} { XX ", 1):                        "SW, CA or Rt",
 		strings.Replace(text, " VenID:", "\nVenID:", 1):                    "wrapped",
-		testdata("subnet.lst") + testdata("multiplane-ports.txt"):          "another format",
 	} {
 		_, err := fabric.Read(strings.NewReader(spoilt))
 		wantError(t, err, cause)
+	}
+}
+
+func TestTwoFilesInOneAreRefused(t *testing.T) {
+	files := []string{"small.db_csv", "opensm.topo", "format1.jsonl", "subnet.lst", "multiplane-ports.txt"}
+	for _, first := range files {
+		for _, second := range files {
+			if _, err := fabric.Read(strings.NewReader(testdata(first) + testdata(second))); first != second {
+				wantError(t, err, "another format")
+			} else if err == nil {
+				t.Errorf("%s was read twice over", first)
+			}
+		}
 	}
 }
 
