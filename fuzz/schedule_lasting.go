@@ -2,6 +2,7 @@ package fuzz
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -19,11 +20,16 @@ import (
 //
 // No change cuts the fabric in two. The first adapter, where Fabric.Open(0, nil) attaches, never leaves.
 // Nor do the nodes of stay, by node or port GUID: list the hosts of your other clients, and of sim.Config.SM.
-// Their cables may still move, and their LIDs change.
+// Their cables may still move, and their LIDs change. It panics if the topology lacks one, unless that is 0.
 func LastingSchedules(topology *fabric.Topology, stay ...mad.GUID) *rapid.Generator[Schedule] {
 	passing := Schedules(topology)
 	if topology == nil {
 		return passing
+	}
+	for _, guid := range stay {
+		if guid != 0 && !slices.ContainsFunc(topology.Nodes, func(n fabric.Node) bool { return hasGUID(&n, guid) }) {
+			panic(fmt.Sprintf("fuzz: LastingSchedules is to keep %v, which is no node or port of the topology", guid))
+		}
 	}
 	start := newCabling(topology, stay)
 	if len(start.switchPorts) == 0 || start.firstAdapter < 0 {
@@ -81,11 +87,9 @@ func newCabling(t *fabric.Topology, stay []mad.GUID) *cabling {
 		return n.Type == smp.CA && slices.ContainsFunc(n.Ports, func(p fabric.Port) bool { return p.Linked() })
 	})
 	for id, n := range t.Nodes {
+		c.stays[fabric.NodeID(id)] = id == c.firstAdapter || slices.ContainsFunc(stay, func(guid mad.GUID) bool { return hasGUID(&n, guid) })
 		for num, p := range n.Ports {
 			end := fabric.End{Node: fabric.NodeID(id), Port: mad.PortNum(num)}
-			if id == c.firstAdapter || slices.Contains(stay, n.GUID) || p.GUID != 0 && slices.Contains(stay, p.GUID) {
-				c.stays[end.Node] = true
-			}
 			if p.Linked() {
 				c.peers[end] = p.Peer
 			}
@@ -97,6 +101,10 @@ func newCabling(t *fabric.Topology, stay []mad.GUID) *cabling {
 		}
 	}
 	return c
+}
+
+func hasGUID(n *fabric.Node, guid mad.GUID) bool {
+	return guid != 0 && (n.GUID == guid || slices.ContainsFunc(n.Ports, func(p fabric.Port) bool { return p.GUID == guid }))
 }
 
 func (c *cabling) drawChange(t *rapid.T) change {

@@ -221,3 +221,14 @@ func TestLastingSchedulesFindPlantedFaults(t *testing.T) {
 		}
 	}
 }
+
+func TestLastingSchedulesRefuseAnUnknownNode(t *testing.T) {
+	topology := must(fabric.FatTree(4, nil))(t)
+	fuzz.LastingSchedules(topology, 0, topology.Nodes[0].GUID)
+	defer func() {
+		if said := fmt.Sprint(recover()); !strings.Contains(said, "0x0000000000000077") {
+			t.Errorf("the panic is %q", said)
+		}
+	}()
+	fuzz.LastingSchedules(topology, 0x77)
+}
