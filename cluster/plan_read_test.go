@@ -89,6 +89,13 @@ func TestEndlessPlansAreRefused(t *testing.T) {
 	}
 }
 
+func TestPlanWithTooManyLinesIsRefused(t *testing.T) {
+	plan := smallPlan + strings.Repeat(strings.Repeat("\n", 1<<15)+"# a remark\n", 1<<8)
+	if _, err := cluster.ReadPlan(strings.NewReader(plan)); err == nil || !strings.Contains(err.Error(), "8388608 lines") {
+		t.Error(err)
+	}
+}
+
 func FuzzPlan(f *testing.F) {
 	for _, text := range savedPlans {
 		f.Add(text)
