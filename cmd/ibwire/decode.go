@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/ibwire/ibwire/capture"
 	"github.com/ibwire/ibwire/cm"
-	"github.com/ibwire/ibwire/congestion"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -124,16 +122,6 @@ type messageJSON struct {
 	Error         string          `json:",omitzero"`
 }
 
-// connectionJSON is the request that a CM message belongs to, and why it was refused.
-// With a RequestFrame of 0 the request is not known.
-type connectionJSON struct {
-	RequestFrame        int            `json:",omitzero"`
-	ServiceID           string         `json:",omitzero"`
-	PortSpace           cm.PortSpace   `json:",omitzero"`
-	Source, Destination netip.AddrPort `json:",omitzero"`
-	Refusal             string         `json:",omitzero"`
-}
-
 func describe(m *capture.Message, connections *cm.Tracker) messageJSON {
 	d := messageJSON{
 		Frame: m.Frame, SLID: m.Source.LID, DLID: m.Destination.LID, SGID: m.Source.GID, DGID: m.Destination.GID,
@@ -141,6 +129,7 @@ func describe(m *capture.Message, connections *cm.Tracker) messageJSON {
 		Attribute: m.Attribute, Details: detailsOf(m.Attribute), Records: m.Records, KeysZeroed: m.KeysZeroed, Error: errorText(m.Err),
 	}
 	d.Route, d.PartialRoute = m.Route()
+	d.Connection = followConnection(connections, m)
 	if year := m.Time.Year(); year >= 0 && year <= 9999 { // JSON has no form for the others
 		d.Time = m.Time
 	}
@@ -156,28 +145,7 @@ func describe(m *capture.Message, connections *cm.Tracker) messageJSON {
 	if m.Attribute == nil && len(m.Records) == 0 {
 		d.Data = hex.EncodeToString(ownData(m))
 	}
-	if c, ok := connections.Follow(m.Frame, cm.Port{LID: d.SLID, GID: d.SGID}, cm.Port{LID: d.DLID, GID: d.DGID}, m.Attribute); ok {
-		d.Connection = connectionJSON{RequestFrame: c.Frame, ServiceID: fmt.Sprintf("0x%016x", c.ServiceID),
-			PortSpace: c.Endpoints.PortSpace, Source: c.Endpoints.Source, Destination: c.Endpoints.Destination}
-	}
-	d.Connection.Refusal = cm.Refusal(m.Attribute)
 	return d
-}
-
-// detailsOf decodes the part of an attribute whose layout depends on its other fields. It
-// returns nil for most.
-func detailsOf(attribute mad.Attribute) mad.Attribute {
-	if log, ok := attribute.(*congestion.Log); ok {
-		return log.Details()
-	}
-	return nil
-}
-
-func (a *app) printDetails(details mad.Attribute, indent string) {
-	if details != nil {
-		a.out.linef("%sDetails:", indent)
-		a.printAttribute(details, indent+"  ")
-	}
 }
 
 // ownData is a message's data without the paths of a directed route.
@@ -220,22 +188,6 @@ func (a *app) printMessage(m *capture.Message, d *messageJSON, long bool) {
 		a.printAttribute(m.Attribute, indent)
 	}
 	a.printDetails(d.Details, indent)
-}
-
-func (a *app) printConnection(c connectionJSON, frame int, indent string) {
-	if c.RequestFrame != 0 {
-		what := "to service " + c.ServiceID
-		if c.Source.IsValid() {
-			what = cm.Endpoints{PortSpace: c.PortSpace, Source: c.Source, Destination: c.Destination}.String()
-		}
-		if c.RequestFrame != frame {
-			what += fmt.Sprint(", requested in #", c.RequestFrame)
-		}
-		a.out.linef("%sconnection %s", indent, what)
-	}
-	if c.Refusal != "" {
-		a.out.linef("%srefused: %s", indent, c.Refusal)
-	}
 }
 
 func summarize(m *capture.Message, d *messageJSON) string {
