@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -127,11 +128,12 @@ func (a *app) printLong(records []record) {
 
 // printRecordJSON prints a record as it came, and after it any mapped name.
 func (a *app) printRecordJSON(record mad.Attribute) {
+	if name := a.mappedName(record); name != "" { // escaped as the record's own text is
+		a.out.json(joined{record, struct{ Name json.RawMessage }{wire.AppendJSONString(nil, name)}})
+		return
+	}
 	b, err := mad.AppendJSON(nil, record)
 	a.out.check(err)
-	if name := a.mappedName(record); name != "" && err == nil {
-		b = append(wire.AppendJSONString(append(b[:len(b)-1], `,"Name":`...), name), '}')
-	}
 	_, _ = a.out.Write(append(b, '\n'))
 }
 

@@ -39,3 +39,10 @@ func TestWatchHidesTheKeyOfTrap256(t *testing.T) {
 		}
 	}
 }
+
+func TestAMappedNameFollowsItsRecord(t *testing.T) {
+	names := writeFile(t, "names", "0x0002c90300000020 \"<a>\tb\u202e\"\n")
+	plain := ibwire(t, small+"sa NR LID=2 --json").stdout
+	ibwire(t, small+"sa NR LID=2 --json --node-name-map", names).lines(1).
+		prints(strings.TrimSuffix(plain, "}\n") + `,"Name":"<a>\u0009b\u202e"}`)
+}
