@@ -324,6 +324,7 @@ func TestInterrupt(t *testing.T) {
 	}
 	s.run(t, small+"watch").exits(0)
 	s.run(t, small+"ping 3 --count 0 --interval 300ms").exits(0).prints("4 of 4 answered")
+	s.run(t, small+"ping 3 --count 9 --interval 300ms").exits(1).prints("4 of 4 answered").says("interrupted")
 
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())

@@ -37,7 +37,7 @@ On RoCE it must be a GID.
 With --rmpp kernel and no --timeout, a long ping waits from 10 s up, by its size.
 
 The exit status is 1 if no ping came back or any came back changed, and 3 if
-only some came back.`
+only some came back. Otherwise it is 1 if a --count above 0 was interrupted.`
 	c.Example = `  ibwire --sim fattree:8 ping host9
   ibwire --sim fattree:8 --faults loss=0.05 ping host9 --size 100000 --count 1
   ibwire --sim fattree:8 ping --ibping host9
@@ -254,6 +254,8 @@ func (p *pinger) summarize(ctx context.Context, t pingTally) error {
 		return errors.New("no ping came back; the target must run 'ibwire ping --serve'")
 	case t.answered < t.sent:
 		return partialf("%d of %s did not come back", t.sent-t.answered, count(t.sent, "ping"))
+	case t.sent < p.count:
+		return ctx.Err()
 	}
 	return nil
 }
