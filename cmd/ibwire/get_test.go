@@ -110,3 +110,11 @@ func TestPerfSumsThePortsItself(t *testing.T) {
 		t.Errorf("cleared %d of the 4 ports that were summed", sets)
 	}
 }
+
+func TestAKeyInPlaceOfAModifierIsNotRepeated(t *testing.T) {
+	for _, line := range []string{"smp PortInfo 9 M_Key=0xc0ffee", "get sm PortInfo 9 port=1,M_Key=0xc0ffee"} {
+		if r := ibwire(t, small+line).exits(2).says("port=N"); strings.Contains(r.stderr, "c0ffee") {
+			t.Errorf("%s says %s", line, r.stderr)
+		}
+	}
+}

@@ -45,7 +45,7 @@ func parseModifier(s *mad.Schema, args []string) (uint32, error) {
 		name, value, _ := strings.Cut(strings.ToLower(term), "=")
 		i := slices.Index(missing, name)
 		if i < 0 || name == "" {
-			return 0, usagef("unexpected %q; %s", term, modifierForms(s))
+			return 0, usagef("unexpected %q; %s", name, modifierForms(s)) // the value may be a key
 		}
 		part := reflect.ValueOf(modifier).Elem().Field(i)
 		n, err := parseNumber(name, value, part.Type().Bits())
