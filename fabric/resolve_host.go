@@ -3,13 +3,14 @@ package fabric
 import (
 	"context"
 	"fmt"
-
-	"github.com/ibwire/ibwire/mad"
 )
 
-// ResolveAllForChange is [Client.ResolveForChange] for a target that may be a host's name, and then stands
-// for all its cabled ports. A host is refused with [ErrAmbiguous] if discovery may have missed one of them,
-// or if two of its adapters have one description, as in hosts that were cloned.
+// ResolveAllForChange is [Client.ResolveAll] for a caller that will change what it finds. It returns every
+// cabled port of a host, and for any other target the one port that [Client.ResolveForChange] finds. With an
+// error it returns no ports. A name costs up to two discoveries.
+//
+// A host is refused with [ErrAmbiguous] if discovery may have missed one of its ports. So it is if two of its
+// adapters have one description, as in hosts that were cloned, unless [Config.Names] names both.
 func (c *Client) ResolveAllForChange(ctx context.Context, target Target) ([]Location, error) {
 	if target.Name != "" {
 		switch ports, err := c.ResolveAll(ctx, target); {
@@ -31,15 +32,15 @@ func (c *Client) ResolveAllForChange(ctx context.Context, target Target) ([]Loca
 	return []Location{at}, nil
 }
 
-// hasNamesakes reports whether two adapters have one description and no mapped name.
+// hasNamesakes reports whether two adapters have one description, and either has no mapped name.
 func hasNamesakes(ports []Location) bool {
-	seen := map[string]mad.GUID{}
+	seen := map[string]Endpoint{}
 	for _, port := range ports {
 		at := port.Endpoint
-		if other, ok := seen[at.NodeDescription]; ok && other != at.NodeGUID && at.Name == "" {
+		if other, ok := seen[at.NodeDescription]; ok && other.NodeGUID != at.NodeGUID && (other.Name == "" || at.Name == "") {
 			return true
 		}
-		seen[at.NodeDescription] = at.NodeGUID
+		seen[at.NodeDescription] = at
 	}
 	return false
 }

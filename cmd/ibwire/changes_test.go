@@ -71,3 +71,22 @@ func TestResetSparesTheNamesakeOfASilentHost(t *testing.T) {
 	s.run(t, small+"perf host2").exits(0)
 	s.run(t, small+"perf 0x0002c90300000030 --reset").exits(0)
 }
+
+// An output that closes after its first write, as head's does.
+type closingOutput struct{ closed bool }
+
+func (o *closingOutput) Write(b []byte) (int, error) {
+	if o.closed {
+		return 0, syscall.EPIPE
+	}
+	o.closed = true
+	return len(b), nil
+}
+
+func TestResetSaysWhichPortOfAHostWasNotCleared(t *testing.T) {
+	sets := 0
+	s := setup{edit: multiRail, stdout: new(closingOutput), scenario: countResets(&sets)}
+	if s.run(t, small+"perf gpu07 --reset").exits(1).says("no counter of LID 5 was cleared"); sets == 0 {
+		t.Error("the port that was printed was not cleared")
+	}
+}

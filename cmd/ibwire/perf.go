@@ -137,7 +137,9 @@ func (r *perfRun) find(ctx context.Context, finder *fabric.Client, target fabric
 		return err
 	}
 	at, err := r.locate()
-	r.ports = at.Ports()
+	if r.ports = at.Ports(); err == nil && r.ports == nil {
+		return fmt.Errorf("%v says that it has %s; give a PORT", at.Endpoint, count(int(at.NumPorts), "port"))
+	}
 	return err
 }
 
@@ -282,7 +284,7 @@ func (r *perfRun) readGrowth(ctx context.Context) {
 // clear waits until the output has been written, so that no count is lost unseen.
 func (r *perfRun) clear(ctx context.Context, ports []mad.PortNum) {
 	if r.out.flush() != nil {
-		r.err = errors.Join(r.err, errors.New("no counter was cleared, as their values could not be written out"))
+		r.err = errors.Join(r.err, fmt.Errorf("no counter of LID %v was cleared, as their values could not be written out", r.addr.LID))
 		return
 	}
 	r.eachPort(ports, func(port mad.PortNum) error {

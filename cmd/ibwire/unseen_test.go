@@ -3,8 +3,10 @@ package main
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/transport/sim"
@@ -44,6 +46,12 @@ func TestAdaptersWithOneDescription(t *testing.T) {
 	s.run(t, small+"perf gpu07 --json").exits(0).lines(2)
 	s.run(t, small+"perf gpu07 --reset").exits(1).lines(0).says("nothing was cleared")
 	s.run(t, small+"port gpu07 1 reset --force").exits(1).says("ambiguous")
+
+	// A name for one of them says nothing of where the other is.
+	const first, second = "0x0002c90300000030 \"gpu07 a\"\n", "0x0002c90300000050 \"gpu07 b\"\n"
+	for names, status := range map[string]int{first: 1, second: 1, first + second: 0} {
+		s.run(t, small+"perf gpu07 --reset --node-name-map", writeFile(t, "names", names)).exits(status)
+	}
 }
 
 func TestAHostsOtherPortsAreReadIfOneIsNot(t *testing.T) {
@@ -56,4 +64,27 @@ func TestAHostsOtherPortsAreReadIfOneIsNot(t *testing.T) {
 	}}
 	s.run(t, small+"perf gpu07 --json").exits(3).lines(1).says("no LID")
 	s.run(t, small+"perf gpu07 --json --reset").exits(1).lines(0)
+}
+
+func TestPerfOfANodeThatCountsNoPorts(t *testing.T) {
+	const numPorts = 64 + 3 // in an SMP of NodeInfo
+	s := setup{scenario: func(f *sim.Fabric) {
+		must(f.AddRule(sim.Rule{Method: mad.MethodGetResp, AttributeID: new(smp.NodeInfo).Schema().ID, Corrupt: func(b []byte) { b[numPorts] = 0 }}))
+	}}
+	s.run(t, small+"perf 9").exits(1).lines(0).says("give a PORT")
+	s.run(t, small+"perf 9 1").exits(0)
+}
+
+func TestWatchWithoutASubscriptionIsPartial(t *testing.T) {
+	// It is stopped while it still waits for a dead SA.
+	setup{interrupt: time.Second, scenario: silence("leaf0")}.run(t, small+"watch").exits(3).says("may have been missed")
+
+	// The port learns of a subnet manager, and a host fails, between two tries to subscribe.
+	s := setup{interrupt: time.Minute, scenario: func(f *sim.Fabric) {
+		added, free := must(f.AddNode(smp.CA, "added", 1)), must(f.Port("leaf3", 2))
+		must(0, free.Disconnect())
+		time.AfterFunc(time.Second, func() { must(0, added.Connect(free)) })
+		time.AfterFunc(3*time.Second, func() { must(0, must(f.Port("host5", 1)).Unplug()) })
+	}}
+	s.run(t, small+"watch --from added").exits(3).says("no subnet manager", "watching port events and traps", "may have been missed")
 }

@@ -117,12 +117,12 @@ func (w *watcher) run(parent context.Context, client *sa.Client) error {
 	portEvents := w.port.Events(ctx)
 	var ports sync.WaitGroup
 	ports.Go(func() { follow(ctx, w, portEvents, portEvent) })
-	trouble := w.followTraps(ctx, client)
+	unheard := w.followTraps(ctx, client)
 	ports.Wait()
 	switch err := context.Cause(ctx); {
 	case parent.Err() == nil && !errors.Is(err, context.Canceled):
 		return err
-	case trouble != nil || w.missed:
+	case unheard || w.missed:
 		return partialf("some traps or events may have been missed")
 	}
 	return nil
@@ -140,32 +140,31 @@ func follow[E any](ctx context.Context, w *watcher, source iter.Seq2[E, error], 
 }
 
 // followTraps subscribes, if need be again and again, and prints the traps.
-// It returns why an SA that the port knew of could not be subscribed to at some time.
-func (w *watcher) followTraps(ctx context.Context, client *sa.Client) (trouble error) {
+// It reports whether there may have been a time with an SA but no subscription.
+func (w *watcher) followTraps(ctx context.Context, client *sa.Client) (unheard bool) {
 	for first := true; ; first = false {
 		port, err := w.port.Info(ctx)
 		hasSM := err == nil && port.SM != umad.Addr{}
 		var subscription *sa.Subscription
 		if hasSM {
 			subscription, err = client.Subscribe(ctx, sa.Interest{Vendor: true})
+			unheard = err != nil || !first
 		}
 		switch {
 		case ctx.Err() != nil:
-			return trouble
+			return unheard
 		case subscription != nil:
 			w.diag.printf("watching port events and traps")
 			follow(ctx, w, subscription.Events(ctx), trapEvent)
-			return trouble
+			return unheard
 		case err == nil:
 			err = errors.New("the port knows of no subnet manager")
-		case hasSM:
-			trouble = err
 		}
 		if first {
 			w.diag.printf("watching port events, but no traps for now: %v", err)
 		}
 		if pause(ctx, subscribeInterval) != nil {
-			return trouble
+			return unheard
 		}
 	}
 }
