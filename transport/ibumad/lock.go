@@ -2,43 +2,47 @@ package ibumad
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 )
 
-// A lock is a mutex whose waiters can give up. Without contention it costs a tenth of a channel.
+// A lock is a mutex whose waiters take turns, and can give up. Without contention it costs a tenth of a channel.
 type lock struct {
-	held    atomic.Bool
-	waiters atomic.Int32
-	freed   chan struct{} // tells one waiter to try again
+	users atomic.Int32 // the holder and the waiters
+	// passed takes the lock straight to a waiter, or a busy sender would get it back before the receiver woke.
+	passed chan struct{}
 }
 
-func (l *lock) init() { l.freed = make(chan struct{}, 1) }
+func (l *lock) init() { l.passed = make(chan struct{}, 1) }
 
 // take reports false if ctx ends or ended is closed first.
 func (l *lock) take(ctx context.Context, ended <-chan struct{}) bool {
-	return l.held.CompareAndSwap(false, true) || l.wait(ctx, ended)
+	return l.users.Add(1) == 1 || l.wait(ctx, ended)
 }
 
 func (l *lock) wait(ctx context.Context, ended <-chan struct{}) bool {
-	l.waiters.Add(1)
-	defer l.waiters.Add(-1)
-	for !l.held.CompareAndSwap(false, true) {
-		select {
-		case <-l.freed:
-		case <-ended:
-			return false
-		case <-ctx.Done():
+	select {
+	case <-l.passed:
+		return true
+	case <-ended:
+	case <-ctx.Done():
+	}
+	for ; ; runtime.Gosched() {
+		if users := l.users.Load(); users > 1 && l.users.CompareAndSwap(users, users-1) {
 			return false
 		}
+		// The lock may be on its way here, with nobody else left to take it.
+		select {
+		case <-l.passed:
+			l.release()
+			return false
+		default:
+		}
 	}
-	return true
 }
 
 func (l *lock) release() {
-	if l.held.Store(false); l.waiters.Load() > 0 {
-		select {
-		case l.freed <- struct{}{}:
-		default:
-		}
+	if l.users.Add(-1) > 0 {
+		l.passed <- struct{}{}
 	}
 }

@@ -41,3 +41,23 @@ func TestLockIsHeldByOneWhileOthersGiveUp(t *testing.T) {
 		}
 	})
 }
+
+func TestLockGoesToWhoeverWaits(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var l lock
+		l.init()
+		l.take(t.Context(), nil)
+		served := false
+		go func() {
+			l.take(t.Context(), nil)
+			served = true
+			l.release()
+		}()
+		synctest.Wait()
+		l.release()
+		if l.take(t.Context(), nil); !served {
+			t.Error("the holder got the lock back before the waiter")
+		}
+		l.release()
+	})
+}
