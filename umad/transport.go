@@ -16,7 +16,8 @@ type Transport interface {
 	// Bind registers for one class. It fails with [ErrInUse] if another Conn
 	// on the port serves one of b's methods.
 	Bind(ctx context.Context, b Binding) (Conn, error)
-	// Info returns the port's present state. The caller owns the result.
+	// Info returns the port's present state. The caller owns the result. A
+	// wrapper should pass ctx on, since by that clients learn of the port's events.
 	Info(ctx context.Context) (LocalPort, error)
 	// Events yields what happens from the call of Events on, so that state
 	// read after the call cannot go stale unnoticed. The sequence can be used

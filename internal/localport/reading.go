@@ -18,7 +18,7 @@ type Reading struct {
 
 	at        time.Time
 	serial    uint64
-	events    atomic.Pointer[eventCount] // nil if the transport counts none
+	events    atomic.Pointer[eventCount] // one for each port that was asked, or nil if the transport counts none
 	hasTables bool
 	usedAtAge atomic.Int64
 }
@@ -26,6 +26,7 @@ type Reading struct {
 type eventCount struct {
 	now    func() uint64
 	before uint64 // the port was read
+	next   *eventCount
 }
 
 // Age returns how long ago r was read.
@@ -35,9 +36,14 @@ func (r *Reading) isCurrent() bool {
 	if r == nil {
 		return false
 	}
-	age, events := r.Age(), r.events.Load()
+	for events := r.events.Load(); events != nil; events = events.next {
+		if events.now() != events.before {
+			return false
+		}
+	}
+	age := r.Age()
 	idle := age - time.Duration(r.usedAtAge.Load())
-	if idle >= MaxAge || events != nil && events.now() != events.before {
+	if idle >= MaxAge {
 		return false
 	}
 	// Use proves nothing of a failed reading. The word is written rarely, since all clients share it.

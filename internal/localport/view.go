@@ -69,7 +69,9 @@ type readingKey struct{}
 // through a wrapper, which hides the [Owner] but passes on ctx, still learns when its reading is out of date.
 func Announce(ctx context.Context, events func() uint64) {
 	if r, ok := ctx.Value(readingKey{}).(*Reading); ok && events != nil {
-		r.events.CompareAndSwap(nil, &eventCount{events, events()}) // the outermost transport's
+		for count := (&eventCount{now: events, before: events()}); !r.events.CompareAndSwap(count.next, count); {
+			count.next = r.events.Load()
+		}
 	}
 }
 

@@ -100,3 +100,30 @@ func TestWrapperIsAskedItself(t *testing.T) {
 	Of(wrapper{p, nil}).Current(t.Context())
 	p.want(t, "behind a wrapper", 0, 1)
 }
+
+// A failover looks at each of two ports.
+type failover struct {
+	umad.Transport
+	events [2]uint64
+}
+
+func (f *failover) Info(ctx context.Context) (umad.LocalPort, error) {
+	for i := range f.events {
+		Announce(ctx, func() uint64 { return f.events[i] })
+	}
+	return umad.LocalPort{}, nil
+}
+
+func TestEventOfAnyPortBehindAWrapperCounts(t *testing.T) {
+	f := new(failover)
+	view := Of(f)
+	for i := range f.events {
+		before := view.Current(t.Context())
+		if view.Current(t.Context()) != before {
+			t.Fatal("read again with no event")
+		}
+		if f.events[i]++; view.Current(t.Context()) == before {
+			t.Errorf("missed the event of port %d", i)
+		}
+	}
+}
