@@ -2,6 +2,7 @@ package capture
 
 import (
 	"encoding/binary"
+	"fmt"
 	"net/netip"
 
 	"github.com/ibwire/ibwire/capture/internal/packets"
@@ -37,7 +38,7 @@ func firstHeader(link linkType) headerReader {
 // A frameReader finds the MAD in a frame.
 type frameReader struct {
 	rest     []byte
-	isCut    bool // the capture holds less than a header states
+	missing  int  // bytes beyond rest, by the innermost header that states a length
 	isMAD    bool // rest is one
 	from, to Endpoint
 }
@@ -49,7 +50,15 @@ func findMAD(fr frame) (m Message, b []byte, ok bool) {
 	for read := firstHeader(fr.link); read != nil; {
 		read = read(&f)
 	}
-	return Message{Time: fr.time, Source: f.from, Destination: f.to}, f.rest[:min(len(f.rest), mad.Size)], f.isMAD
+	m = Message{Time: fr.time, Source: f.from, Destination: f.to}
+	switch size := len(f.rest) + f.missing; {
+	case !f.isMAD:
+	case size > mad.Size:
+		m.Err = fmt.Errorf("%w: the packet carries %d bytes, and a MAD has %d", mad.ErrMalformed, size, mad.Size)
+	case len(f.rest) < mad.Size:
+		m.Err = fmt.Errorf("%w: the frame holds %d of the MAD's %d bytes", ErrIncomplete, len(f.rest), mad.Size)
+	}
+	return m, f.rest[:min(len(f.rest), mad.Size)], f.isMAD
 }
 
 // take returns the next n bytes, or nil if there are fewer.
@@ -62,7 +71,7 @@ func (f *frameReader) take(n int) (header []byte) {
 
 // trim cuts what follows a header to the size that it states.
 func (f *frameReader) trim(size int) {
-	f.isCut = f.isCut || len(f.rest) < size
+	f.missing = max(0, size-len(f.rest))
 	f.rest = f.rest[:min(len(f.rest), size)]
 }
 
@@ -95,7 +104,7 @@ func (f *frameReader) byEthernetType(size, typeAt int) headerReader {
 		return nil
 	}
 	switch uint16At(h, typeAt) {
-	case 0x8100, 0x88a8:
+	case 0x8100, 0x88a8, 0x9100:
 		return readVLAN
 	case 0x0800, 0x86dd:
 		return readIP
@@ -113,8 +122,9 @@ func readIP(f *frameReader) headerReader {
 	if h == nil {
 		return nil
 	}
-	size, total, isFragment := 4*int(h[0]&0x0f), uint16At(h, 2), uint16At(h, 6)&0x3fff != 0
-	if isFragment || size < packets.IPv4Size || total != 0 && total < size || f.take(size-packets.IPv4Size) == nil {
+	// A first fragment is read like a frame that was cut, since UDP states the whole length.
+	size, total, isLaterFragment := 4*int(h[0]&0x0f), uint16At(h, 2), uint16At(h, 6)&0x1fff != 0
+	if isLaterFragment || size < packets.IPv4Size || total != 0 && total < size || f.take(size-packets.IPv4Size) == nil {
 		return nil
 	}
 	if total != 0 { // it is 0 where the adapter fills it in
@@ -147,11 +157,12 @@ func (f *frameReader) readGlobal() (next uint8, ok bool) {
 }
 
 func readIPv6(f *frameReader) headerReader {
-	const hopByHop = 0
+	const hopByHop, routing, fragment, destination = 0, 43, 44, 60
 	next, ok := f.readGlobal()
-	if ok && next == hopByHop && len(f.rest) >= 2 {
+	for ok && len(f.rest) >= 8 && (next == hopByHop || next == routing || next == fragment || next == destination) {
+		isLaterFragment := next == fragment && uint16At(f.rest, 2)>>3 != 0
 		next = f.rest[0]
-		ok = f.take(8+8*int(f.rest[1])) != nil
+		ok = f.take(8+8*int(f.rest[1])) != nil && !isLaterFragment
 	}
 	if !ok {
 		return nil
@@ -200,12 +211,10 @@ func readBTH(f *frameReader) headerReader {
 		return nil
 	}
 	trailer := int(h[1]>>4&3) + packets.ICRCSize
-	if len(f.rest) < trailer {
+	if len(f.rest)+f.missing < trailer {
 		return nil
 	}
-	if !f.isCut {
-		f.rest = f.rest[:len(f.rest)-trailer]
-	}
+	f.trim(len(f.rest) + f.missing - trailer)
 	deth := h[packets.BTHSize:]
 	f.to.QP, f.from.QP = qpnAt(h, 4), qpnAt(deth, 4)
 	f.isMAD = f.to.QP <= 1 || f.from.QP <= 1 || mad.QKey(binary.BigEndian.Uint32(deth)) == mad.DefaultQKey

@@ -140,9 +140,6 @@ func (r *Reader) advance() error {
 			return nil
 		}
 		m.Frame = r.position
-		if len(b) < mad.Size {
-			m.Err = fmt.Errorf("%w: the frame holds %d of the MAD's %d bytes", ErrIncomplete, len(b), mad.Size)
-		}
 		r.accept(&m, b)
 		return nil
 	case r.lines != nil:
@@ -189,7 +186,7 @@ func (r *Reader) accept(m *Message, b []byte) {
 		r.ready = append(r.ready, m)
 	case p.isControl():
 		r.transfers.control(m, &p)
-	case p.isSegment() && len(b) == mad.Size:
+	case p.isSegment() && len(b) == mad.Size && m.Err == nil:
 		r.transfers.add(m, &p)
 	default:
 		m.fail(p.checkWhole())
