@@ -38,7 +38,7 @@ func (s *Schema) invalid(cause error) error {
 }
 
 // checkLayout is the part of Validate that keeps reading the fields from panicking.
-// It does not allocate, so the printers can call it each time.
+// It does not allocate, so it can be called for each record.
 func (s *Schema) checkLayout() error {
 	switch {
 	case s == nil:

@@ -6,7 +6,10 @@ import _ "unsafe" // for go:linkname
 
 // Where transparent huge pages are always on, the heap's first byte makes Linux clear 2 MiB: a quarter of a short
 // command's time, and a fifth of its memory. That is before any init function runs, and //go:debug does not take
-// this setting. So it is given to the variable that //go:debug would fill. The GODEBUG variable still wins.
+// this setting. So it is given to the variable that //go:debug would fill, and holds for the whole run.
+//
+// The GODEBUG variable still wins. So does the go command if it has settings of its own to put there, as when
+// it is newer than the go line of go.mod.
 //
 // The name is the runtime's own, so the build line admits only the releases of Go that are known to have it.
 //

@@ -30,8 +30,9 @@ func hasHexPrefix(text string) bool {
 	return strings.HasPrefix(text, "0x") || strings.HasPrefix(text, "0X")
 }
 
-// AppendHex appends the last digits of v in hex, with no prefix. There are from 1 to 16.
+// AppendHex appends the last digits of v in hex, with no prefix. It appends at most 16.
 func AppendHex(b []byte, v uint64, digits int) []byte {
+	digits = min(digits, 16)
 	v <<= 64 - 4*digits
 	all := binary.BigEndian.AppendUint64(b, eightHexDigits(v>>32))
 	if digits > 8 {
