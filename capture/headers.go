@@ -28,8 +28,11 @@ func (m *Message) DecodeClassHeader() mad.Attribute {
 	return header
 }
 
-// Route returns the route of a directed-route SMP, and nothing for another message. If the capture lacks
-// the route's start, or it goes on by LID, it is given only as text, such as "?:0,3" or "0,3:7".
+// Route returns the route of a directed-route SMP. At most one result is set, and neither for another
+// message or a malformed one.
+//
+// Some routes cannot be an [smp.Route], and come as text. In "?:0,3" the directed part starts at a LID that
+// the capture does not show. In "0,3:7" the packet goes on from there to LID 7.
 func (m *Message) Route() (whole *smp.Route, partial string) {
 	var paths mad.DirectedPaths
 	header, isDirected := m.DecodeClassHeader().(*mad.DirectedHeader)

@@ -73,7 +73,9 @@ func (a *app) decodeAll(ctx context.Context, in io.Reader, path string, long boo
 		case faulty > 0:
 			return partialf("%s: %d of %s could not be decoded in full", path, faulty, count(total, "message"))
 		default:
-			a.log.Info("decoded", "messages", total, "skipped", reader.Skipped())
+			if n := reader.Skipped(); n > 0 {
+				a.diag.printf("skipped %s of other traffic", count(n, "frame"))
+			}
 			return nil
 		}
 		if total++; m.Err != nil {
@@ -101,12 +103,12 @@ func (l liveReader) Read(p []byte) (int, error) {
 // messageJSON is a decoded message.
 type messageJSON struct {
 	Frame         int
-	Time          time.Time `json:",omitzero"`
-	SLID, DLID    mad.LID   `json:",omitzero"`
-	SGID, DGID    mad.GID   `json:",omitzero"`
-	SourceQP      *mad.QPN  `json:",omitzero"`
-	DestinationQP *mad.QPN  `json:",omitzero"`
-	mad.Header
+	Time          time.Time       `json:",omitzero"`
+	SLID, DLID    mad.LID         `json:",omitzero"`
+	SGID, DGID    mad.GID         `json:",omitzero"`
+	SourceQP      *mad.QPN        `json:",omitzero"`
+	DestinationQP *mad.QPN        `json:",omitzero"`
+	*mad.Header                   // nil if the frame was cut before its end
 	StatusText    string          `json:",omitzero"`
 	AttributeName string          `json:",omitzero"`
 	ClassHeader   mad.Attribute   `json:",omitzero"`
@@ -125,8 +127,11 @@ type messageJSON struct {
 func describe(m *capture.Message, connections *cm.Tracker) messageJSON {
 	d := messageJSON{
 		Frame: m.Frame, SLID: m.Source.LID, DLID: m.Destination.LID, SGID: m.Source.GID, DGID: m.Destination.GID,
-		Header: m.Header, StatusText: errorText(m.Header.Err()), ClassHeader: m.DecodeClassHeader(), Segments: m.Segments,
+		StatusText: errorText(m.Header.Err()), ClassHeader: m.DecodeClassHeader(), Segments: m.Segments,
 		Attribute: m.Attribute, Details: detailsOf(m.Attribute), Records: m.Records, KeysZeroed: m.KeysZeroed, Error: errorText(m.Err),
+	}
+	if m.Err == nil || m.Header != (mad.Header{}) {
+		d.Header = &m.Header
 	}
 	d.Route, d.PartialRoute = m.Route()
 	d.Connection = followConnection(connections, m)
@@ -184,7 +189,7 @@ func (a *app) printMessage(m *capture.Message, d *messageJSON, long bool) {
 		a.printHex(ownData(m), indent)
 	case !long && isSA && query.ComponentMask != 0 && !m.Header.IsResponse():
 		a.out.linef("%s%s", indent, fieldsInLine(m.Attribute, func(f mad.Field) bool { return f.Mask&query.ComponentMask != 0 }))
-	case long || d.Method == mad.MethodSet || usedSize(ownData(m)) > 0 || d.IsResponse() && d.StatusText == "":
+	case long || m.Header.Method == mad.MethodSet || usedSize(ownData(m)) > 0 || m.Header.IsResponse() && d.StatusText == "":
 		a.printAttribute(m.Attribute, indent)
 	}
 	a.printDetails(d.Details, indent)
@@ -201,6 +206,9 @@ func summarize(m *capture.Message, d *messageJSON) string {
 		parts = append(parts, "route "+d.PartialRoute)
 	} else if d.SourceQP != nil {
 		parts = append(parts, endpointText(m.Source)+" > "+endpointText(m.Destination))
+	}
+	if d.Header == nil {
+		return strings.Join(append(parts, "header not known"), "  ")
 	}
 	what := fmt.Sprintf("%v %v %s", d.Class, d.Method, cmp.Or(d.AttributeName, "attribute "+d.AttributeID.String()))
 	if vendor, ok := d.ClassHeader.(*mad.VendorHeader); ok {

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -22,4 +25,20 @@ func TestDecodeShowsTheLIDsOfARoute(t *testing.T) {
 			t.Errorf("part of a route passes for the whole: %s", r.stdout)
 		}
 	}
+}
+
+func TestDecodeSaysWhatItCouldNotRead(t *testing.T) {
+	const bareInfiniBand = 247
+	file := must(binary.Append(nil, binary.LittleEndian, []uint32{0xa1b2c3d4, 4<<16 | 2, 0, 0, 65535, bareInfiniBand}))
+	with := func(frames ...[]byte) setup {
+		all := slices.Clone(file)
+		for _, f := range frames {
+			all = append(must(binary.Append(all, binary.LittleEndian, []uint32{1, 0, uint32(len(f)), 288})), f...)
+		}
+		return setup{stdin: bytes.NewReader(all)}
+	}
+	get := []byte{1: 2, 3: 2, 5: 72, 7: 1, 8: 0x64, 15: 1, 27: 1, 28: 1, 4, 1, 1, 287: 0}
+	with(get, []byte("no MAD")).run(t, "decode -").exits(0).prints("Perf Get").says("skipped 1 frame")
+	with(get[:34]).run(t, "decode -").exits(3).prints("LID 1 > LID 2  header not known")
+	with(get[:34]).run(t, "decode --json -").exits(3).keys(0, "Frame Time SLID DLID SourceQP DestinationQP Error")
 }
