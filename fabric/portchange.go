@@ -47,11 +47,11 @@ const (
 // ChangePort enables, disables or resets one port of a node, and returns the port as it reads back. The
 // Peer is the other end of the cable, if the link was up before or is now. A nil cfg means the defaults.
 //
-// It accepts the targets that [Client.ResolveForChange] does. A disable or reset may cut off the one host
-// on the cable, and no more. Otherwise the error wraps [ErrOnlyWay], and says what would be lost. So it does
-// if nothing answers beyond a link that is up, and if the port itself could no longer be reached: to take an
-// adapter off the fabric, disable the switch's end. A link that is not Active yet, as after a reset, cannot
-// take the place of one that is.
+// The target must be one node, and as certain as for [Client.ResolveForChange]. A disable or reset may cut off the
+// one host on the cable, and no more. Otherwise the error wraps [ErrOnlyWay], and says what would be lost.
+// So it does if nothing answers beyond a link that is up, and if the port itself could no longer be reached: to
+// take an adapter off the fabric, disable the switch's end. A link that is not Active yet, as after a reset,
+// cannot take the place of one that is.
 //
 // To know that costs a discovery, except for a switch that is given by directed route, if its port is to be
 // enabled or leads to an adapter.

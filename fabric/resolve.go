@@ -3,7 +3,6 @@ package fabric
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
@@ -45,52 +44,6 @@ func (c *Client) Resolve(ctx context.Context, target Target) (Location, error) {
 	defer call.end()
 	at, err := call.resolve(target)
 	return at.Location, err
-}
-
-// ResolveForChange is [Client.Resolve] for a caller that will change the node, and so must not get
-// another. All but a directed route cost a discovery. If that is partial, a name or a LID is refused with
-// [ErrAmbiguous], as the node that was meant may be the one that did not answer. A GUID still resolves.
-func (c *Client) ResolveForChange(ctx context.Context, target Target) (Location, error) {
-	if target.isDirected() {
-		return c.Resolve(ctx, target)
-	}
-	call := c.newCall(ctx)
-	defer call.end()
-	at, err := call.search(target, (*discovery).findCertain)
-	return at.Location, err
-}
-
-// ResolveAll is [Client.Resolve] for a target that may be a host's name, as [Node.HostName] gives it. That
-// stands for every cabled port of the host's adapters. If discovery was partial, a host may have more, and
-// the error beside its ports wraps [ErrPartial].
-func (c *Client) ResolveAll(ctx context.Context, target Target) (all []Location, err error) {
-	call := c.newCall(ctx)
-	defer call.end()
-	var ports []End
-	if target.Name != "" {
-		if call.found, err = call.discover(scope{}); err != nil {
-			return nil, target.explain(err)
-		}
-		ports = call.found.hostPorts(target.Name)
-	}
-	if ports == nil {
-		at, err := call.resolve(target)
-		if err != nil {
-			return nil, err
-		}
-		return []Location{at.Location}, nil
-	}
-	for _, port := range ports {
-		at, err := call.search(target, func(*discovery, Target) (End, error) { return port, nil })
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, at.Location)
-	}
-	if slices.ContainsFunc(call.found.Failures, Failure.mayHide) {
-		return all, call.found.partial()
-	}
-	return all, nil
 }
 
 // Get reads one subnet management attribute of a target into attr, with the target's own M_Key. A route or

@@ -96,7 +96,7 @@ func (r *perfRun) findAll(ctx context.Context, finder *fabric.Client, target fab
 	var ports []fabric.Location
 	switch {
 	case r.reset && target.LID == 0: // a LID is printed as itself, so whoever answers to it is the node that was meant
-		ports, err = finder.ResolveAllForChange(ctx, target)
+		ports, err = finder.ResolveForChange(ctx, target)
 		// Only the SA can find an alias GUID, or any GUID for a port that cannot send SMPs.
 		if target.Name == "" && (errors.Is(err, fabric.ErrNotFound) || errors.Is(err, errors.ErrUnsupported)) {
 			err = nil
