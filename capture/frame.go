@@ -160,9 +160,12 @@ func readIPv6(f *frameReader) headerReader {
 	const hopByHop, routing, fragment, destination = 0, 43, 44, 60
 	next, ok := f.readGlobal()
 	for ok && len(f.rest) >= 8 && (next == hopByHop || next == routing || next == fragment || next == destination) {
-		isLaterFragment := next == fragment && uint16At(f.rest, 2)>>3 != 0
+		size := 8 + 8*int(f.rest[1])
+		if next == fragment { // it has no length, and only the first one has headers behind it
+			size, ok = 8, uint16At(f.rest, 2)>>3 == 0
+		}
 		next = f.rest[0]
-		ok = f.take(8+8*int(f.rest[1])) != nil && !isLaterFragment
+		ok = ok && f.take(size) != nil
 	}
 	if !ok {
 		return nil

@@ -32,6 +32,8 @@ func TestUnusualFramesAreNeitherSkippedNorMisread(t *testing.T) {
 		return slices.Concat([]byte{8: 2, 9: 4}, be16(18+len(p)), be16(0), be16(len(p)+4), be16(0), p)
 	}
 	whole := ethernet(ipv4(0, udp(mad.Size)))
+	longAck := ethernet(ipv4(0, udp(1024)))
+	copy(longAck[62:], []byte{1, byte(mad.ClassSA), 2, 0x12, 24: 1, 2, 1})
 	for name, c := range map[string]struct {
 		link  uint32
 		frame []byte
@@ -39,11 +41,12 @@ func TestUnusualFramesAreNeitherSkippedNorMisread(t *testing.T) {
 	}{
 		"an old outer VLAN tag":          {ethernetLink, ethernet(slices.Concat(be16(0x9100), be16(5), ipv4(0, udp(mad.Size)))), nil},
 		"IPv6 options and routing":       {ethernetLink, ethernet(ipv6(60, 43, 0, 1, 4, 0, 0, 0, 0, 17, 0, 4, 0, 0, 0, 0, 0)), nil},
-		"IPv6 in a single fragment":      {ethernetLink, ethernet(ipv6(44, 17, 0, 0, 0, 0, 0, 0, 1)), nil},
+		"IPv6 in a single fragment":      {ethernetLink, ethernet(ipv6(44, 17, 1, 0, 0, 0, 0, 0, 1)), nil},
 		"cut inside the ICRC":            {ethernetLink, whole[:len(whole)-2], nil},
 		"cut two bytes into the MAD":     {ethernetLink, whole[:64], capture.ErrIncomplete},
 		"a first fragment":               {ethernetLink, ethernet(ipv4(0x2000, udp(mad.Size)[:160])), capture.ErrIncomplete},
 		"a short MAD, and then its ICRC": {erfLink, erf(ethernet(ipv4(0, udp(mad.Size-4)))), capture.ErrIncomplete},
+		"more than an RMPP ACK":          {ethernetLink, longAck, mad.ErrMalformed},
 		"more than a MAD":                {ethernetLink, ethernet(ipv4(0, udp(1024))), mad.ErrMalformed},
 	} {
 		size := uint32(len(c.frame))

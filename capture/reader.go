@@ -184,7 +184,7 @@ func (r *Reader) accept(m *Message, b []byte) {
 		m.fail(err)
 		m.Header = p.Header
 		r.ready = append(r.ready, m)
-	case p.isControl():
+	case p.isControl() && !errors.Is(m.Err, mad.ErrMalformed):
 		r.transfers.control(m, &p)
 	case p.isSegment() && len(b) == mad.Size && m.Err == nil:
 		r.transfers.add(m, &p)

@@ -70,11 +70,12 @@ func (a *app) decodeAll(ctx context.Context, in io.Reader, path string, long boo
 			return fmt.Errorf("%s: %w", path, err)
 		case !errors.Is(err, io.EOF):
 			return partialf("%s: %w\nstopped after %s", path, err, count(total, "message"))
-		case faulty > 0:
-			return partialf("%s: %d of %s could not be decoded in full", path, faulty, count(total, "message"))
 		default:
 			if n := reader.Skipped(); n > 0 {
 				a.diag.printf("skipped %s of other traffic", count(n, "frame"))
+			}
+			if faulty > 0 {
+				return partialf("%s: %d of %s could not be decoded in full", path, faulty, count(total, "message"))
 			}
 			return nil
 		}

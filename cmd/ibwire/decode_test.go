@@ -39,6 +39,6 @@ func TestDecodeSaysWhatItCouldNotRead(t *testing.T) {
 	}
 	get := []byte{1: 2, 3: 2, 5: 72, 7: 1, 8: 0x64, 15: 1, 27: 1, 28: 1, 4, 1, 1, 287: 0}
 	with(get, []byte("no MAD")).run(t, "decode -").exits(0).prints("Perf Get").says("skipped 1 frame")
-	with(get[:34]).run(t, "decode -").exits(3).prints("LID 1 > LID 2  header not known")
+	with(get[:34], []byte("no MAD")).run(t, "decode -").exits(3).prints("LID 1 > LID 2  header not known").says("skipped 1 frame")
 	with(get[:34]).run(t, "decode --json -").exits(3).keys(0, "Frame Time SLID DLID SourceQP DestinationQP Error")
 }
