@@ -8,8 +8,7 @@ import _ "unsafe" // for go:linkname
 // command's time, and a fifth of its memory. That is before any init function runs, and //go:debug does not take
 // this setting. So it is given to the variable that //go:debug would fill, and holds for the whole run.
 //
-// The GODEBUG variable still wins. So does the go command if it has settings of its own to put there, as when
-// it is of a later release than the go line of go.mod.
+// The GODEBUG variable still wins, and so do any defaults that the go command links in.
 //
 // The name is the runtime's own, so the build line admits only the releases of Go that are known to have it.
 //
