@@ -122,7 +122,12 @@ func (a *app) record(ctx context.Context, t umad.Transport) (*capture.Recorder, 
 	return capture.NewRecorder(ctx, t, file, nil)
 }
 
-func (a *app) saClient(ctx context.Context, t umad.Transport) (*sa.Client, error) {
+// connectSA is connect with a client for the SA.
+func (a *app) connectSA(ctx context.Context) (*sa.Client, error) {
+	t, err := a.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
 	c, err := sa.NewClient(ctx, t, &sa.Config{Agent: a.agent, SMKey: a.smKey})
 	if err != nil {
 		return nil, err

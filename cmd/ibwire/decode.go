@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/hex"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/ibwire/ibwire/capture"
 	"github.com/ibwire/ibwire/cm"
+	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -190,7 +190,7 @@ func (a *app) printMessage(m *capture.Message, d *messageJSON, long bool) {
 		a.printHex(ownData(m), indent)
 	case !long && isSA && query.ComponentMask != 0 && !m.Header.IsResponse():
 		a.out.linef("%s%s", indent, fieldsInLine(m.Attribute, func(f mad.Field) bool { return f.Mask&query.ComponentMask != 0 }))
-	case long || m.Header.Method == mad.MethodSet || usedSize(ownData(m)) > 0 || m.Header.IsResponse() && d.StatusText == "":
+	case long || m.Header.Method == mad.MethodSet || len(wire.TrimZeros(ownData(m))) > 0 || m.Header.IsResponse() && d.StatusText == "":
 		a.printAttribute(m.Attribute, indent)
 	}
 	a.printDetails(d.Details, indent)
@@ -248,7 +248,7 @@ func endpointText(e capture.Endpoint) string {
 // printHex prints data in rows, without the rows of zeros that end it.
 func (a *app) printHex(data []byte, indent string) {
 	const rowSize = 32
-	for offset, used := 0, usedSize(data); offset < used; offset += rowSize {
+	for offset, used := 0, len(wire.TrimZeros(data)); offset < used; offset += rowSize {
 		line := fmt.Appendf(nil, "%s%04x ", indent, offset)
 		for word := range slices.Chunk(data[offset:min(offset+rowSize, len(data))], 4) {
 			line = fmt.Appendf(line, " %x", word)
@@ -256,5 +256,3 @@ func (a *app) printHex(data []byte, indent string) {
 		_, _ = a.out.Write(append(line, '\n'))
 	}
 }
-
-func usedSize(data []byte) int { return len(bytes.TrimRight(data, "\x00")) }

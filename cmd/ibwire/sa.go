@@ -57,11 +57,7 @@ func (a *app) querySA(ctx context.Context, name string, terms []string, flags sa
 	if a.getenv("GOGC") == "" { // the table is kept until it is printed, so collecting frees little
 		defer debug.SetGCPercent(debug.SetGCPercent(400))
 	}
-	t, err := a.connect(ctx)
-	if err != nil {
-		return err
-	}
-	client, err := a.saClient(ctx, t)
+	client, err := a.connectSA(ctx)
 	if err != nil {
 		return err
 	}

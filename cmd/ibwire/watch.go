@@ -38,11 +38,7 @@ missed.`
 		case *flap != "" && a.flags.sim == "":
 			return usagef("--flap needs --sim")
 		}
-		t, err := a.connect(ctx)
-		if err != nil {
-			return err
-		}
-		client, err := a.saClient(ctx, t)
+		client, err := a.connectSA(ctx)
 		if err != nil {
 			return err
 		}
