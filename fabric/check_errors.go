@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/pma"
 )
 
@@ -141,7 +142,7 @@ func (k *judge) judgeCounter(counter pma.Counter, totals, growth *pma.Counters, 
 	growthOnly := compared && k.cfg.judgesGrowthOnly()
 	switch {
 	case grew > tolerated && !growth.Underflowed(counter) && seconds > 0:
-		return fmt.Sprintf("%v +%d (%s/s)", counter, grew, rateText(float64(grew)/seconds)), grew, present
+		return fmt.Sprintf("%v +%d (%s/s)", counter, grew, prose.Rate(float64(grew)/seconds)), grew, present
 	case grew > tolerated && !growth.Underflowed(counter):
 		return fmt.Sprintf("%v +%d", counter, grew), grew, present
 	case totals.Underflowed(counter) && (!growthOnly || grew > 0):
@@ -162,14 +163,6 @@ func (k *judge) judgeCounter(counter pma.Counter, totals, growth *pma.Counters, 
 func (k *judge) facesUnreadHost(e End) bool {
 	p := k.t.Port(e)
 	return p.Linked() && p.Peer == k.t.addressed(p.Peer) && k.needsCounters(p.Peer) && !k.hasErrorCounters(p.Peer)
-}
-
-// rateText gives three digits or more, and no exponent where it can do without.
-func rateText(perSecond float64) string {
-	if perSecond >= 100 {
-		return fmt.Sprintf("%.0f", perSecond)
-	}
-	return fmt.Sprintf("%.3g", perSecond)
 }
 
 func totalText(c *pma.Counters, counter pma.Counter) string {

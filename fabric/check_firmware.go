@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
@@ -37,7 +38,7 @@ func (k *judge) checkFirmware() {
 			return cmp.Or(cmp.Compare(len(nodes[a]), len(nodes[b])), cmp.Compare(nodes[a][0], nodes[b][0]))
 		})
 		text := nameFew(versions, len(versions), func(v mellanox.Version) string {
-			return fmt.Sprintf("%v on %s", v, count(len(nodes[v]), "node"))
+			return fmt.Sprintf("%v on %s", v, prose.Count(len(nodes[v]), "node"))
 		})
 		k.addNode(MixedFirmware, End{Node: nodes[versions[0]][0]}, "the boards with PSID %v run %s; this node has the first", psid, text)
 	}

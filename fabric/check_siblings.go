@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -98,7 +99,7 @@ func (k *judge) checkUplinks() {
 	for i, own := range kinds {
 		if most := usual[own]; uplinks[i]+reported[i] < most.value {
 			f := k.addNode(MissingUplink, End{Node: NodeID(i)}, "it has %s, and %d of the %d switches like it have %d",
-				count(uplinks[i], "uplink"), most.n, most.of, most.value)
+				prose.Count(uplinks[i], "uplink"), most.n, most.of, most.value)
 			f.weight[0] = float64(most.value - uplinks[i])
 		}
 	}

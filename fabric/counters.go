@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/ibwire/ibwire/internal/localport"
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/umad"
@@ -56,7 +57,7 @@ func (c *Client) CountersOf(ctx context.Context, t *Topology, ports []End) ([]Re
 	}
 	if failed := slices.DeleteFunc(read, func(r portReading) bool { return r.err == nil }); len(failed) > 0 {
 		return readings, fmt.Errorf("%w: the counters of %s are unread, the first at %v: %s",
-			ErrPartial, count(len(failed), "port"), t.Endpoint(failed[0].at), mad.Printable(failed[0].err.Error()))
+			ErrPartial, prose.Count(len(failed), "port"), t.Endpoint(failed[0].at), mad.Printable(failed[0].err.Error()))
 	}
 	return readings, nil
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -66,12 +67,5 @@ func (t *Topology) partial() error {
 		return nil
 	}
 	first := t.Failures[0]
-	return fmt.Errorf("%w: %s, the first at %v: %v", ErrPartial, count(len(t.Failures), "failure"), t.Endpoint(first.At), first)
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return fmt.Errorf("%w: %s, the first at %v: %v", ErrPartial, prose.Count(len(t.Failures), "failure"), t.Endpoint(first.At), first)
 }

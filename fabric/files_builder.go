@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
@@ -132,7 +133,7 @@ func (b *builder) find(line int, r portRef) End {
 		failAt(line, "node %.80q is named here but never declared: the file is cut short or incomplete", r.id)
 	}
 	if ports := b.t.Nodes[node].NumPorts(); int(r.port) > ports {
-		failAt(line, "%v does not exist: line %d gives the node %s", r, b.nodes[node].line, count(ports, "port"))
+		failAt(line, "%v does not exist: line %d gives the node %s", r, b.nodes[node].line, prose.Count(ports, "port"))
 	}
 	return End{node, r.port}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/mellanox"
@@ -198,7 +199,7 @@ func (d *database) noteMissingRows() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(d.indexed)) {
 		if rows, found := d.rows[name]; found && rows < d.indexed[name] {
-			d.gap("section %s has %s, and the index gives it %d", name, count(rows, "row"), d.indexed[name])
+			d.gap("section %s has %s, and the index gives it %d", name, prose.Count(rows, "row"), d.indexed[name])
 		}
 	}
 }
@@ -221,7 +222,7 @@ func (n *dbNode) addTo(b *builder) {
 	case n.declared == 0:
 		failAt(n.named, "node %v is named here but is not in section NODES: the file is incomplete", n.guid)
 	case len(n.Ports) > int(info.NumPorts)+1:
-		failAt(n.highest, "node %v has no port %d: line %d gives it %s", n.guid, len(n.Ports)-1, n.declared, count(int(info.NumPorts), "port"))
+		failAt(n.highest, "node %v has no port %d: line %d gives it %s", n.guid, len(n.Ports)-1, n.declared, prose.Count(int(info.NumPorts), "port"))
 	case !isSwitch && (n.SwitchInfo != nil || !n.Ports[0].isEmpty()):
 		failAt(n.declared, "node %v is no switch, and yet has a port 0 or a row in SWITCHES", n.guid)
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
 )
@@ -76,7 +77,7 @@ func (r *dbRow) read(text string, use func(*dbRow)) {
 	case r.names == nil:
 		r.names, r.places, r.columns = r.cells, map[string]int{}, map[*mad.Schema][]dbColumn{}
 	case len(r.cells) != len(r.names):
-		textio.Failf("the row has %s, and section %s has %s", count(len(r.cells), "cell"), r.section, count(len(r.names), "column"))
+		textio.Failf("the row has %s, and section %s has %s", prose.Count(len(r.cells), "cell"), r.section, prose.Count(len(r.names), "column"))
 	default:
 		use(r)
 	}
@@ -190,7 +191,7 @@ func newDBColumn(schema *mad.Schema, name, fieldName string, optional bool) dbCo
 
 func (c *dbColumn) set(b []byte, value uint64) {
 	if c.field.SetUint(b, value) != nil {
-		textio.Failf("%s is %d, which does not fit in %s", c.name, value, count(c.field.Width, "bit"))
+		textio.Failf("%s is %d, which does not fit in %s", c.name, value, prose.Count(c.field.Width, "bit"))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -34,7 +35,7 @@ func writeDOT(b *fileWriter, t *Topology, ids []string) {
 	fmt.Fprint(b, "\tnode [shape=box, style=filled, fillcolor=white, fontname=Helvetica, fontsize=10, width=0.4, height=0.3, margin=0.05];\n")
 	fmt.Fprint(b, "\tedge [color=gray50, fontname=Helvetica, fontsize=9];\n")
 	if len(t.Failures) > 0 {
-		fmt.Fprintf(b, "\tgraph [label=\"PARTIAL: discovery had %s\", labelloc=t, fontcolor=red];\n", count(len(t.Failures), "failure"))
+		fmt.Fprintf(b, "\tgraph [label=\"PARTIAL: discovery had %s\", labelloc=t, fontcolor=red];\n", prose.Count(len(t.Failures), "failure"))
 	}
 	for _, row := range slices.Backward(rows) {
 		fmt.Fprint(b, "\t{\n\t\trank=same;\n")

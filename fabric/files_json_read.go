@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/internal/textio"
 	"github.com/ibwire/ibwire/mad"
 )
@@ -153,7 +154,7 @@ func parsePortState(name string) (mad.PortState, bool) {
 func (r *jsonReader) checkLinks() {
 	for i, want := range r.numLinks {
 		if got, n := r.t.Nodes[i].numLinks(), r.nodes[i]; got != want {
-			failAt(n.line, "node %.80q has %s, and the file holds %d: it is cut short or incomplete", n.id, count(want, "link"), got)
+			failAt(n.line, "node %.80q has %s, and the file holds %d: it is cut short or incomplete", n.id, prose.Count(want, "link"), got)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/mellanox"
@@ -165,7 +166,7 @@ func (h *hexAttribute[T, P]) UnmarshalText(text []byte) error {
 	schema := (*h.field).Schema()
 	b, err := hex.AppendDecode(nil, text)
 	if err != nil || len(b) != schema.Size {
-		return cmp.Or(err, fmt.Errorf("%s has %s, not %d", schema.Name, count(len(b), "byte"), schema.Size))
+		return cmp.Or(err, fmt.Errorf("%s has %s, not %d", schema.Name, prose.Count(len(b), "byte"), schema.Size))
 	}
 	schema.Redact(b)
 	return (*h.field).UnmarshalBinary(b)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 )
@@ -112,7 +113,7 @@ func (t *Topology) theOne(target Target, found []End) (End, error) {
 		hint = "; similar: " + t.list(found, 5)
 	}
 	if len(t.Failures) > 0 {
-		hint += fmt.Sprintf("; discovery had %s, so it may be in the part that was not read", count(len(t.Failures), "failure"))
+		hint += fmt.Sprintf("; discovery had %s, so it may be in the part that was not read", prose.Count(len(t.Failures), "failure"))
 	}
 	return End{}, fmt.Errorf("%w%s", ErrNotFound, hint)
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/smp"
@@ -79,7 +80,7 @@ func (c *Client) HardwareOf(ctx context.Context, t *Topology, nodes []NodeID) ([
 	failed := slices.DeleteFunc(slices.Clone(all), func(h Hardware) bool { return h.Err == nil })
 	if len(failed) > 0 {
 		return all, fmt.Errorf("%w: the hardware of %s is not wholly read, the first at %v: %s",
-			ErrPartial, count(len(failed), "node"), failed[0].At, mad.Printable(failed[0].Err.Error()))
+			ErrPartial, prose.Count(len(failed), "node"), failed[0].At, mad.Printable(failed[0].Err.Error()))
 	}
 	return all, nil
 }

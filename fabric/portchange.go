@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
 	"github.com/ibwire/ibwire/umad"
@@ -151,7 +152,7 @@ func (p *portChange) plan(target Target, port mad.PortNum) error {
 	case at == d.origin || peer == d.origin:
 		return p.refuse("from here into the fabric")
 	case lost != nil:
-		return p.refuse(fmt.Sprintf("from here to %s: %s", count(len(lost), "node"), d.list(lost, 10)))
+		return p.refuse(fmt.Sprintf("from here to %s: %s", prose.Count(len(lost), "node"), d.list(lost, 10)))
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/mellanox"
 	"github.com/ibwire/ibwire/pma"
@@ -192,7 +193,7 @@ func (s *Snapshot) Validate() error {
 		return err
 	}
 	if len(s.Nodes) != len(t.Nodes) {
-		return fmt.Errorf("fabric: the snapshot has %s, and its topology %d", count(len(s.Nodes), "node"), len(t.Nodes))
+		return fmt.Errorf("fabric: the snapshot has %s, and its topology %d", prose.Count(len(s.Nodes), "node"), len(t.Nodes))
 	}
 	if !t.has(s.Local) || s.Local.Port == 0 && t.Nodes[s.Local.Node].Type != smp.Switch {
 		return errors.New("fabric: the snapshot's local port is not in its topology")
@@ -225,7 +226,7 @@ var (
 func (n *NodeSnapshot) validate(of *Node) error {
 	switch {
 	case len(n.Ports) != len(of.Ports):
-		return fmt.Errorf("has %s, not %d", count(len(n.Ports)-1, "port"), of.NumPorts())
+		return fmt.Errorf("has %s, not %d", prose.Count(len(n.Ports)-1, "port"), of.NumPorts())
 	case n.NodeInfo.NodeGUID != of.GUID || n.NodeInfo.NodeType != of.Type || int(n.NodeInfo.NumPorts) != of.NumPorts():
 		return errors.New("has a NodeInfo with another GUID, type or number of ports")
 	case of.Type != smp.Switch && (n.SwitchInfo != nil || n.LinearRoutes != nil):
@@ -255,7 +256,7 @@ func (s *Snapshot) partial() error {
 		return err
 	}
 	first := s.Omissions[0]
-	return fmt.Errorf("%w: %s, the first at %v: %v", ErrPartial, count(len(s.Omissions), "omission"), s.Topology.Endpoint(first.At), first)
+	return fmt.Errorf("%w: %s, the first at %v: %v", ErrPartial, prose.Count(len(s.Omissions), "omission"), s.Topology.Endpoint(first.At), first)
 }
 
 // partialTopology is partial for the topology alone.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/pma"
 )
 
@@ -64,7 +65,7 @@ func (c *Client) Top(ctx context.Context, counter pma.Counter, interval time.Dur
 		return top, err
 	}
 	return top, fmt.Errorf("%w: %v is missing, stuck or was reset on %s, the first %v",
-		ErrPartial, counter, count(len(unknown), "port"), t.Endpoint(unknown[0]))
+		ErrPartial, counter, prose.Count(len(unknown), "port"), t.Endpoint(unknown[0]))
 }
 
 func (u Usage) rank() float64 {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/ibwire/ibwire/internal/prose"
 )
 
 // A Verdict is what was found, and in what.
@@ -50,14 +52,14 @@ func (v *Verdict) Count(severity Severity) (n int) {
 func (v *Verdict) String() string {
 	found := "no findings"
 	if len(v.Findings) > 0 {
-		found = count(v.Count(Error), "error") + " and " + count(v.Count(Warning), "warning")
+		found = prose.Count(v.Count(Error), "error") + " and " + prose.Count(v.Count(Warning), "warning")
 	}
-	text := fmt.Sprintf("%s in %s and %s", found, count(v.Nodes, "node"), count(v.Links, "link"))
+	text := fmt.Sprintf("%s in %s and %s", found, prose.Count(v.Nodes, "node"), prose.Count(v.Links, "link"))
 	if v.Watched > 0 {
 		text += fmt.Sprint(", watched for ", cmp.Or(v.Watched.Truncate(100*time.Millisecond), v.Watched))
 	}
 	if v.UnknownFirmware > 0 {
-		text += "; the firmware of " + count(v.UnknownFirmware, "node") + " is not known"
+		text += "; the firmware of " + prose.Count(v.UnknownFirmware, "node") + " is not known"
 	}
 	return text
 }

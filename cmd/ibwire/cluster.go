@@ -7,6 +7,7 @@ import (
 
 	"github.com/ibwire/ibwire/cluster"
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/prose"
 )
 
 func (a *app) hosts(c *command) action {
@@ -37,10 +38,10 @@ func (a *app) namedHosts(t *fabric.Topology) []cluster.Host {
 			inHosts++
 		}
 	}
-	switch builtIn := count(len(unnamed)-inHosts, "aggregation node"); {
+	switch builtIn := prose.Count(len(unnamed)-inHosts, "aggregation node"); {
 	case inHosts > 0:
 		a.diag.printf("warning: left out %s with a factory description or localhost, which --node-name-map can name, and %s",
-			count(inHosts, "adapter"), builtIn)
+			prose.Count(inHosts, "adapter"), builtIn)
 	case len(unnamed) > 0:
 		a.diag.printf("left out %s", builtIn)
 	}
@@ -72,7 +73,7 @@ func (a *app) printSlurm(t *fabric.Topology) error {
 	_ = a.namedHosts(t) // for its warning
 	leftOut, err := cluster.WriteSlurm(a.out, t)
 	if len(leftOut) > 0 {
-		a.diag.printf("warning: left out %s that Slurm cannot name or that no switch serves, such as %q", count(len(leftOut), "host"), leftOut[0])
+		a.diag.printf("warning: left out %s that Slurm cannot name or that no switch serves, such as %q", prose.Count(len(leftOut), "host"), leftOut[0])
 	}
 	if errors.Is(err, fabric.ErrPartial) {
 		return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/ibwire/ibwire/capture"
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/sa"
 	"github.com/ibwire/ibwire/transport/ibsim"
@@ -163,7 +164,7 @@ func (a *app) connectFabric(ctx context.Context) (*fabric.Client, error) {
 		return nil, err
 	}
 	return a.fabricClient(ctx, t, func(p fabric.Progress) {
-		a.diag.progressf("%s, %s, %s", count(p.Nodes, "node"), count(p.Links, "link"), count(p.Requests, "request"))
+		a.diag.progressf("%s, %s, %s", prose.Count(p.Nodes, "node"), prose.Count(p.Links, "link"), prose.Count(p.Requests, "request"))
 	})
 }
 

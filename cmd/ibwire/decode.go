@@ -14,6 +14,7 @@ import (
 
 	"github.com/ibwire/ibwire/capture"
 	"github.com/ibwire/ibwire/cm"
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/internal/wire"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/smp"
@@ -64,18 +65,18 @@ func (a *app) decodeAll(ctx context.Context, in io.Reader, path string, long boo
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case total == 0 && errors.Is(err, io.EOF):
-			a.diag.printf("%s holds no MAD, and %s of other traffic", path, count(reader.Skipped(), "frame"))
+			a.diag.printf("%s holds no MAD, and %s of other traffic", path, prose.Count(reader.Skipped(), "frame"))
 			return nil
 		case total == 0:
 			return fmt.Errorf("%s: %w", path, err)
 		case !errors.Is(err, io.EOF):
-			return partialf("%s: %w\nstopped after %s", path, err, count(total, "message"))
+			return partialf("%s: %w\nstopped after %s", path, err, prose.Count(total, "message"))
 		default:
 			if n := reader.Skipped(); n > 0 {
-				a.diag.printf("skipped %s of other traffic", count(n, "frame"))
+				a.diag.printf("skipped %s of other traffic", prose.Count(n, "frame"))
 			}
 			if faulty > 0 {
-				return partialf("%s: %d of %s could not be decoded in full", path, faulty, count(total, "message"))
+				return partialf("%s: %d of %s could not be decoded in full", path, faulty, prose.Count(total, "message"))
 			}
 			return nil
 		}
@@ -221,12 +222,12 @@ func summarize(m *capture.Message, d *messageJSON) string {
 	}
 	parts = append(parts, "TID "+m.Header.TID.String())
 	if m.Records != nil {
-		parts = append(parts, count(len(m.Records), "record"))
+		parts = append(parts, prose.Count(len(m.Records), "record"))
 	} else if m.Segments > 0 {
-		parts = append(parts, count(len(m.Data), "byte"))
+		parts = append(parts, prose.Count(len(m.Data), "byte"))
 	}
 	if m.Segments > 0 {
-		parts[len(parts)-1] += " in " + count(m.Segments, "segment")
+		parts[len(parts)-1] += " in " + prose.Count(m.Segments, "segment")
 	}
 	if m.KeysZeroed {
 		parts = append(parts, "keys shown as 0")

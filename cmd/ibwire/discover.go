@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/prose"
 )
 
 func (a *app) discover(c *command) action {
@@ -64,9 +65,9 @@ status is 3. It is also 3 if --diff finds a difference.`
 		switch {
 		case len(t.Failures) > 0:
 			return partialf("the topology is partial: found %s, with %s",
-				count(len(t.Nodes), "node"), count(len(t.Failures), "failure"))
+				prose.Count(len(t.Nodes), "node"), prose.Count(len(t.Failures), "failure"))
 		case len(changes) > 0:
-			return partialf("%s from %s", count(len(changes), "difference"), *diff)
+			return partialf("%s from %s", prose.Count(len(changes), "difference"), *diff)
 		}
 		return nil
 	}

@@ -89,14 +89,6 @@ func (j joined) MarshalJSON() ([]byte, error) {
 	return fmt.Appendf(nil, "{%s}", bytes.Join(members, []byte(","))), nil
 }
 
-// count returns "1 link" or "2 links".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 // errorText is err's message, or "" for nil.
 func errorText(err error) string {
 	if err == nil {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 	"github.com/ibwire/ibwire/smp"
@@ -138,7 +139,7 @@ func (r *perfRun) find(ctx context.Context, finder *fabric.Client, target fabric
 	}
 	at, err := r.locate()
 	if r.ports = at.Ports(); err == nil && r.ports == nil {
-		return fmt.Errorf("%v says that it has %s; give a PORT", at.Endpoint, count(int(at.NumPorts), "port"))
+		return fmt.Errorf("%v says that it has %s; give a PORT", at.Endpoint, prose.Count(int(at.NumPorts), "port"))
 	}
 	return err
 }
@@ -258,7 +259,7 @@ func (r *perfRun) finish(ctx context.Context) error {
 	case r.err == nil || r.readings == nil || len(r.ports) == 1 && unsettled == nil || ctx.Err() != nil:
 		return r.err
 	case len(r.readings) < len(r.ports):
-		return partialf("%w\nread %d of %s", r.err, len(r.readings), count(len(r.ports), "port"))
+		return partialf("%w\nread %d of %s", r.err, len(r.readings), prose.Count(len(r.ports), "port"))
 	}
 	return partialf("%w", r.err)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/pma"
 )
@@ -101,7 +102,7 @@ func (p *reading) text(counter pma.Counter) string {
 	value, ok := p.counters.Value(counter)
 	text := fmt.Sprint(value)
 	if p.seconds != 0 {
-		text = rateCell(float64(value) / p.seconds)
+		text = prose.Rate(float64(value) / p.seconds)
 	}
 	switch {
 	case !ok:

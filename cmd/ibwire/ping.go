@@ -12,6 +12,7 @@ import (
 	"github.com/ibwire/ibwire/ibping"
 	"github.com/ibwire/ibwire/internal/echo"
 	"github.com/ibwire/ibwire/internal/localport"
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/mad"
 	"github.com/ibwire/ibwire/umad"
 )
@@ -100,7 +101,7 @@ func (p *pinger) serve(ctx context.Context) error {
 	p.diag.printf("answering pings on %s port %d, at %v", port.Device, port.Port, where)
 	select {
 	case <-ctx.Done():
-		p.diag.printf("answered %s", count(int(answered.Load()), "ping"))
+		p.diag.printf("answered %s", prose.Count(int(answered.Load()), "ping"))
 		return nil
 	case <-server.Done():
 		return server.Err()
@@ -209,7 +210,7 @@ func (p *pinger) run(ctx context.Context) error {
 		case p.ibping:
 			p.out.linef("pong from %s (%v): seq=%d time=%s", reply.Host, addr, n, milliseconds(reply.RoundTrip))
 		default:
-			p.out.linef("%s from %v: seq=%d time=%s", count(p.size, "byte"), addr, n, milliseconds(reply.RoundTrip))
+			p.out.linef("%s from %v: seq=%d time=%s", prose.Count(p.size, "byte"), addr, n, milliseconds(reply.RoundTrip))
 		}
 		_ = p.out.flush() // a failure cancels ctx
 		if _, fatal := errors.AsType[*umad.FatalError](err); fatal {
@@ -247,13 +248,13 @@ func (p *pinger) summarize(ctx context.Context, t pingTally) error {
 	case t.sent == 0:
 		return ctx.Err()
 	case t.corrupt > 0:
-		return fmt.Errorf("%d of %s came back with other bytes", t.corrupt, count(t.sent, "ping"))
+		return fmt.Errorf("%d of %s came back with other bytes", t.corrupt, prose.Count(t.sent, "ping"))
 	case t.answered == 0 && p.ibping:
 		return errors.New("no ping came back; the target must run 'ibping -S' or 'ibwire ping --serve --ibping'")
 	case t.answered == 0:
 		return errors.New("no ping came back; the target must run 'ibwire ping --serve'")
 	case t.answered < t.sent:
-		return partialf("%d of %s did not come back", t.sent-t.answered, count(t.sent, "ping"))
+		return partialf("%d of %s did not come back", t.sent-t.answered, prose.Count(t.sent, "ping"))
 	case t.sent < p.count:
 		return ctx.Err()
 	}

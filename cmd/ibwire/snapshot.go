@@ -5,6 +5,7 @@ import (
 	"runtime/debug"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/prose"
 )
 
 func (a *app) snapshot(c *command) action {
@@ -46,7 +47,7 @@ status is 3.`
 		}
 		if err != nil {
 			return partialf("the snapshot is partial: it has %s, with %s and %s",
-				count(len(t.Nodes), "node"), count(len(t.Failures), "failure"), count(len(s.Omissions), "omission"))
+				prose.Count(len(t.Nodes), "node"), prose.Count(len(t.Failures), "failure"), prose.Count(len(s.Omissions), "omission"))
 		}
 		return nil
 	}

@@ -111,14 +111,6 @@ func listCell[T any](values []T) string {
 	return strings.Join(texts, ",")
 }
 
-// rateCell gives a small rate three digits, and rounds a large one to a whole number.
-func rateCell(rate float64) string {
-	if rate < 100 {
-		return fmt.Sprintf("%.3g", rate)
-	}
-	return fmt.Sprintf("%.0f", rate)
-}
-
 // nodeName is empty for the peer of a port that has none.
 func nodeName(e fabric.Endpoint) string {
 	if e == (fabric.Endpoint{}) {

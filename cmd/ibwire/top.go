@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/ibwire/ibwire/fabric"
+	"github.com/ibwire/ibwire/internal/prose"
 	"github.com/ibwire/ibwire/pma"
 )
 
@@ -49,7 +50,7 @@ cannot be told, as when its counter is unread or was reset, the exit status is 3
 		top, err := client.Top(ctx, counter, *interval)
 		heading := counter.String() + unit + " Node Port Peer PeerPort"
 		return printRows(a, top[:min(len(top), *most)], err, heading, func(t *table, u fabric.Usage) {
-			value := rateCell(u.Value)
+			value := prose.Rate(u.Value)
 			if u.Saturated {
 				value = ">=" + value
 			}
