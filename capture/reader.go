@@ -179,14 +179,15 @@ func checkLine(b []byte) error {
 // accept takes one MAD, or a whole transfer from hex text.
 func (r *Reader) accept(m *Message, b []byte) {
 	p, err := parsePacket(b)
+	isOversize := errors.Is(m.Err, mad.ErrMalformed) // it is shown by itself, and is no part of a transfer
 	switch {
 	case err != nil:
 		m.fail(err)
 		m.Header = p.Header
 		r.ready = append(r.ready, m)
-	case p.isControl() && !errors.Is(m.Err, mad.ErrMalformed):
+	case p.isControl() && !isOversize:
 		r.transfers.control(m, &p)
-	case p.isSegment() && len(b) == mad.Size && m.Err == nil:
+	case p.isSegment() && len(b) == mad.Size && !isOversize:
 		r.transfers.add(m, &p)
 	default:
 		m.fail(p.checkWhole())

@@ -55,7 +55,7 @@ func (k *judge) checkUnreadCounters() {
 // hasErrorCounters reports whether the error counters that every port must have are known.
 func (k *judge) hasErrorCounters(e End) bool {
 	counters, _ := k.s.Counters(e)
-	next := pma.Counter(0)
+	next := pma.Counter(0) // the first that is not known; Value would copy all the counters for each
 	for counter := range counters.All() {
 		if counter == next {
 			next++

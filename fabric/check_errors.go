@@ -101,7 +101,7 @@ func (k *judge) errorsAt(e End) (found portErrors) {
 			k.verdict.watch(now.Sub(then))
 		}
 	}
-	if errorText(&totals) == "" {
+	if !hasErrors(&totals) {
 		return portErrors{}
 	}
 	growth, reset := totals.Since(before)
@@ -174,6 +174,15 @@ func totalText(c *pma.Counters, counter pma.Counter) string {
 		return fmt.Sprintf("%v=%d (saturated)", counter, value)
 	}
 	return fmt.Sprintf("%v=%d", counter, value)
+}
+
+func hasErrors(c *pma.Counters) bool {
+	for counter, value := range c.All() {
+		if counter.IsError() && value > 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // errorText lists the error counters that are above 0.

@@ -111,7 +111,7 @@ func (p perfPool) readAgent(to umad.Addr, ports []*portReading) {
 	if p.screen && len(ports) > 1 && info.CapabilityMask&pma.CapAllPortSelect != 0 {
 		// If the sum fails, the ports may still answer one by one.
 		sum := &portReading{at: End{Port: pma.AllPorts}, info: info}
-		if p.readPort(to, sum); sum.err == nil && errorText(sum.counters()) == "" {
+		if p.readPort(to, sum); sum.err == nil && !hasErrors(sum.counters()) {
 			setAll(portReading{info: info, basic: new(pma.PortCounters), time: sum.time})
 			return
 		}

@@ -250,7 +250,7 @@ func TestBadBindingIsNotCalledInUse(t *testing.T) {
 }
 
 // Root cannot be denied a file, so the real thing is among the kernel tests.
-func TestDeniedAccessSaysWhatToDo(t *testing.T) {
+func TestDeniedAccessNamesTheRemedy(t *testing.T) {
 	for _, errno := range []error{syscall.EACCES, syscall.EPERM} {
 		err := explainOpen("umad0", &fs.PathError{Op: "open", Path: "umad0", Err: errno})
 		if !errors.Is(err, fs.ErrPermission) || errors.Is(err, ErrNoDeviceNode) || !strings.Contains(err.Error(), "as root") {

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 )
 
-// A lock is a mutex whose waiters take turns, and can give up. Without contention it costs a tenth of a channel.
+// A lock is a mutex whose waiters take turns, and can give up. Without contention it is cheaper than a channel.
 type lock struct {
 	users atomic.Int32 // the holder and the waiters
 	// passed takes the lock straight to a waiter, or a busy sender would get it back before the receiver woke.
